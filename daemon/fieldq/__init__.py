@@ -1,0 +1,1 @@
+"""Per-device queues, durable commands and timings for Modbus and serial devices."""

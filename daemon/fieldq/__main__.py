@@ -1,0 +1,3 @@
+from fieldq.cli import main
+
+main(prog_name="fieldq")

@@ -1,0 +1,1 @@
+"""Durable commands: their lifecycle, their order and their store."""

@@ -1,0 +1,1 @@
+"""The YAML file, read into the frozen model of `fieldq.plant`."""

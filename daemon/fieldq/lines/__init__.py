@@ -1,0 +1,1 @@
+"""Transports, and the worker that runs one transaction at a time on each."""

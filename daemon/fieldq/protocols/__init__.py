@@ -1,0 +1,1 @@
+"""Requests, replies and point values, to and from bytes. No I/O."""

@@ -1,0 +1,1 @@
+"""Stamps, windows, verdicts and reports. No sockets, and the time is passed in."""

@@ -1,0 +1,1 @@
+"""Simulated Modbus and text devices with scripted faults."""
