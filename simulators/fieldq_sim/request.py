@@ -1,0 +1,22 @@
+"""One request as a device saw it: also the entry in its log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Request:
+    frame: bytes = field(repr=False)
+    body: bytes = field(repr=False)
+    """The PDU, or the text without its terminator."""
+    unit: int = 0
+    time: float = 0.0
+    """When its first byte came, on `time.monotonic()`."""
+    function: int = 0
+    address: int = 0
+    count: int = 0
+    values: Sequence[int | str] = ()
+    """A list of what a write carries. Once executed: what was stored, so the result of function 22."""
+    text: str = ""
+    is_write: bool = False
+    executed_at: float | None = None

@@ -1,0 +1,23 @@
+import pytest
+
+from tests.harness import Rig, make_certificates
+
+
+@pytest.fixture
+def rig():
+    with Rig() as rig:
+        yield rig
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return make_certificates(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    rig = (getattr(item, "funcargs", None) or {}).get("rig")
+    if report.failed and isinstance(rig, Rig):
+        report.sections += [(f"log of {each.directory.name}", each.log[-20000:]) for each in rig.daemons]
+    return report

@@ -1,0 +1,25 @@
+import inspect
+import time
+
+TIMEOUT_S = 20.0
+
+
+def wait_for(condition, timeout=TIMEOUT_S, what=None):
+    """Poll until `condition()` is true, and return it. `what` is text, or a function that gives it."""
+    __tracebackhide__ = True
+    deadline = time.monotonic() + timeout
+    while True:
+        expired = time.monotonic() > deadline
+        if value := condition():
+            return value
+        if expired:
+            subject = what() if callable(what) else what or f"{_source(condition)} (last: {value!r})"
+            raise AssertionError(f"waited {timeout:g} s for {subject}")
+        time.sleep(0.005)
+
+
+def _source(condition):
+    try:
+        return inspect.getsource(condition).strip()
+    except (OSError, TypeError):
+        return repr(condition)
