@@ -1,0 +1,119 @@
+"""What verdicts and forecasts are drawn from."""
+
+from dataclasses import dataclass
+from operator import attrgetter
+
+from fieldq.plant import Device, Line, Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """A device's queue and line, right now."""
+
+    state: str = "online"
+    """Or "offline", "paused", "unknown"."""
+    detail: str | None = None
+    """Why it is offline."""
+    held: int = 0
+    """Commands that wait for a person."""
+    depth: int = 0
+    commands: int = 0
+    reads: int = 0
+    oldest_age_s: float | None = None
+    stuck: tuple[str, float] | None = None
+    """The job in service: "prepare", "response", "transfer", "finish" or "storage", and seconds in it."""
+    continuous: bool = False
+    line_use: float = 0.0
+    neighbour: tuple[str, float] | None = None
+    """The other device with the largest share of line time lately, and that share."""
+    line_continuous: bool = False
+    line_errors: int = 0
+    """Cumulative: junk, late and foreign frames."""
+    echo: bool = False
+    """An undeclared echo was detected."""
+
+
+@dataclass(slots=True)
+class Activity:
+    """Running totals. The difference of two readings is what happened between them."""
+
+    seconds: float = 0
+    transactions: float = 0
+    arrived: float = 0
+    accepted: float = 0
+    rejected: float = 0
+    completed: float = 0
+    turned_away: float = 0
+    """Jobs lost for lack of room or time."""
+    skipped: float = 0
+    reads: float = 0
+    """Waiting, as are `commands`: over a span, the growth of the backlog."""
+    commands: float = 0
+    timeouts: float = 0
+    garbled: float = 0
+    link_losses: float = 0
+    line_errors: float = 0
+    stalled_s: float = 0
+    stalled_busy_s: float = 0
+    wait_s: float = 0
+    line_wait_s: float = 0
+    service_s: float = 0
+    answered: float = 0
+    """Replies that no stall touched. Only these are held against a device."""
+    slow: float = 0
+    slow_s: float = 0
+    slow_usual_s: float = 0
+    """What the slow responses would have taken at the baseline."""
+    overlong: float = 0
+    """Slow responses that were above `slow_after`."""
+    dragged: float = 0
+    """Replies whose transfer was slow."""
+    dragged_s: float = 0
+    dragged_need_s: float = 0
+    stored: float = 0
+    """Transactions that waited for a commit."""
+    laboured: float = 0
+    """Transactions in which the program's own stages were long, and longer than the device's."""
+    laboured_stored: float = 0
+    prepare_s: float = 0
+    """Of the laboured transactions, as are the next three."""
+    parse_s: float = 0
+    finish_s: float = 0
+    storage_s: float = 0
+
+
+reading = attrgetter(*Activity.__slots__)
+
+
+@dataclass(slots=True)
+class Evidence:
+    device: Device
+    line: Line
+    situation: Situation
+    recent: Activity
+    """The last three intervals, or as much of the window as holds five transactions."""
+    longer: Activity
+    """Likewise for fifty transactions, since a rate of errors needs more of them."""
+    busy: float
+    """The share of the last interval in which this device could have taken no more work."""
+    stuck_stage: str | None
+    stuck_s: float
+    """Without stalls."""
+    interval_s: float
+
+    @property
+    def backlog(self) -> int:
+        """Polls are left out: they fall due together, and at most one of a block waits."""
+        return self.situation.reads + self.situation.commands
+
+
+def transfer_need_s(line: Line, reply_bytes: int) -> float:
+    """A reply's time on the wire. Behind a converter of unknown speed, at 9600 baud."""
+    if line.baud or line.protocol is Protocol.MODBUS_TCP:
+        return reply_bytes * line.char_s
+    return reply_bytes * 11 / 9600
+
+
+def transfer_limit_s(need_s: float) -> float:
+    """USB adapters hold bytes back for 16 ms."""
+    return 1.5 * need_s + 0.025

@@ -1,0 +1,29 @@
+"""When a queue will be full or empty, if the measured rates go on."""
+
+from fieldq.timing.evidence import Evidence
+
+_NOISE = 2
+"""A healthy queue's depth varies by this many jobs from one look to the next."""
+
+
+def full_in_s(evidence: Evidence) -> float | None:
+    """Reads and commands each have their own capacity; this is whichever fills first."""
+    now, recent, policy = evidence.situation, evidence.recent, evidence.device.queue
+    times = []
+    for waiting, growth, capacity in (
+        (now.reads, recent.reads, policy.capacity),
+        (now.commands, recent.commands, policy.command_capacity),
+    ):
+        if waiting >= capacity or (waiting and recent.turned_away and waiting >= capacity - _NOISE):
+            return 0.0
+        if growth > 0 and waiting > _NOISE and recent.seconds:
+            times.append((capacity - waiting) * recent.seconds / growth)
+    return round(min(times), 1) if times else None
+
+
+def drained_in_s(evidence: Evidence) -> float | None:
+    recent = evidence.recent
+    shrinkage = -(recent.reads + recent.commands)
+    if shrinkage <= 0 or evidence.backlog <= _NOISE or full_in_s(evidence) == 0:
+        return None
+    return round(evidence.backlog * recent.seconds / shrinkage, 1)

@@ -1,0 +1,282 @@
+"""One device's timings, rates, verdict and forecast."""
+
+from array import array
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from operator import add, sub
+from typing import Any, cast
+
+from fieldq.plant import Device, Line, Metrics
+from fieldq.timing.baseline import Baseline
+from fieldq.timing.evidence import Activity, Evidence, Situation, reading, transfer_limit_s, transfer_need_s
+from fieldq.timing.forecasts import drained_in_s, full_in_s
+from fieldq.timing.stages import (
+    FINISH,
+    LINE_WAIT,
+    PARSE,
+    PREPARE,
+    RESPONSE,
+    SERVICE,
+    STAGES,
+    TRANSFER,
+    UNANSWERED,
+    WAIT,
+    durations,
+    stalled,
+)
+from fieldq.timing.stalls import StallLog
+from fieldq.timing.stamps import Stamps, Trouble
+from fieldq.timing.verdicts import Judge, Verdict
+from fieldq.timing.window import BATCH, Window, ms
+
+__all__ = ["BUCKETS_S", "DeviceMeter", "Situation"]
+
+BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
+
+_Row = tuple[float, ...]
+_SECONDS, _TRANSACTIONS = 0, 1
+_MAX_SLICES = 60
+_MAX_BASELINES = 64
+_LABOURED_S = 0.06
+"""Two commits, each behind another, stay under this with a 10 ms fsync."""
+
+
+class DeviceMeter:
+    """`record` only notes a transaction; the sums are done a batch at a time, mostly in C."""
+
+    def __init__(self, device: Device, line: Line, metrics: Metrics, stalls: StallLog, now: float) -> None:
+        self.arrived = self.accepted = self.rejected = self.completed = 0
+        self.drops: Counter[str] = Counter()
+        self._device, self._line, self._metrics, self._stalls = device, line, metrics, stalls
+        self._laboured_s = _LABOURED_S + line.silence_s
+        self._rows: list[Any] = []
+        self._replies: defaultdict[tuple[int, int], list[_Row]] = defaultdict(list)
+        """The rows of clean replies, by the size of request and reply."""
+        self._gaps = False
+        """Some row lacks `transfer` or `parse`."""
+        self._windows = [Window() for _ in STAGES]
+        self._baselines: dict[tuple[int, int], Baseline] = {}
+        self._histograms: list[tuple[list[int], float]] | None = None
+        self._totals = Activity(seconds=now, stalled_s=stalls.stalled_s(now), stalled_busy_s=stalls.busy_s)
+        self._marks = [array("d", reading(self._totals))]
+        """The totals at the start of each slice of the window."""
+        self._drop_marks: list[dict[str, int] | None] = [None]
+        self._judged_since = now
+        self._line_errors: int | None = None
+        self._judge = Judge(metrics.window_s)
+        self._drain_rate: float | None = None
+
+    def record(self, stamps: Stamps) -> None:
+        """Once for each transaction that was sent."""
+        row: Any
+        if self._stalls.overlap(stamps.send, stamps.complete):  # type: ignore[arg-type]
+            row = durations(stamps, *stalled(stamps, self._stalls))
+            self._note_unclean(stamps.trouble)
+        else:
+            row = durations(stamps)
+            if row[TRANSFER] is None:
+                self._note_unclean(stamps.trouble)
+            else:
+                self._replies[stamps.request_bytes, stamps.reply_bytes].append(row)
+            if stamps.storage_s or row[PREPARE] + row[FINISH] + (row[PARSE] or 0.0) > self._laboured_s:
+                self._note_labour(row, stamps.storage_s)
+        rows = self._rows
+        rows.append(row)
+        if len(rows) >= BATCH:
+            self._fold()
+
+    def snapshot(self, now: float, situation: Situation) -> dict[str, Any]:
+        """`D/metrics`. Call it once an interval: it moves the window and the verdict on."""
+        totals = self._read(now, situation)
+        marks, window_s = self._marks, self._metrics.window_s
+        slack_s = min(self._metrics.interval_s, window_s) / 2
+        while len(marks) > 1 and marks[1][_SECONDS] <= now - window_s + slack_s:
+            del marks[0], self._drop_marks[0]
+            for window in self._windows:
+                window.drop_slice()
+        evidence = self._evidence(totals, situation)
+        payload = self._payload(totals, evidence, self._judge.advance(now, evidence))
+        self._drain_rate = self._rate(evidence.recent, evidence.backlog) or self._drain_rate
+        if situation.state in ("offline", "paused"):
+            # The timeouts and the backlog of an outage say nothing about the device once it is back.
+            self._judged_since = now
+        if now - marks[-1][_SECONDS] >= window_s / _MAX_SLICES:
+            marks.append(array("d", totals))
+            self._drop_marks.append(dict(self.drops) or None)
+            for window in self._windows:
+                window.end_slice()
+        return payload
+
+    def peek(self, now: float, situation: Situation) -> dict[str, Any]:
+        totals = self._read(now, situation)
+        evidence = self._evidence(totals, situation)
+        return self._payload(totals, evidence, self._judge.peek(evidence))
+
+    def drain_rate(self) -> float | None:
+        """Jobs a second that the device serves when it has work; None until it has served one."""
+        if self._drain_rate is not None:
+            return self._drain_rate
+        self._fold()
+        self._totals.completed = self.completed
+        return self._rate(self._totals, backlog=0)
+
+    def keep_histograms(self) -> None:
+        self._histograms = self._histograms or [([0] * (len(BUCKETS_S) + 1), 0.0) for _ in STAGES]
+
+    def histograms(self) -> dict[str, tuple[list[int], float]]:
+        """By stage, the cumulative counts for BUCKETS_S and +Inf, and the sum in seconds."""
+        self._fold()
+        return dict(zip(STAGES, self._histograms, strict=True)) if self._histograms else {}
+
+    def _note_unclean(self, trouble: Trouble | None) -> None:
+        self._gaps = True
+        if trouble in UNANSWERED:
+            self._totals.timeouts += trouble is Trouble.TIMEOUT
+            self._totals.garbled += trouble is Trouble.GARBLED
+            self._totals.link_losses += trouble is Trouble.LINK
+
+    def _note_labour(self, row: _Row, storage_s: float) -> None:
+        totals, parse_s = self._totals, row[PARSE] or 0.0
+        totals.stored += storage_s > 0
+        if row[PREPARE] + parse_s + row[FINISH] > max(self._laboured_s, row[SERVICE] / 2):
+            totals.laboured += 1
+            totals.laboured_stored += storage_s > 0
+            totals.prepare_s += row[PREPARE]
+            totals.parse_s += parse_s
+            totals.finish_s += row[FINISH]
+            totals.storage_s += storage_s
+
+    def _fold(self) -> None:
+        if not self._rows:
+            return
+        columns: list[Any] = list(zip(*self._rows, strict=True))
+        if self._gaps:
+            for stage in (RESPONSE, TRANSFER, PARSE):
+                columns[stage] = [seconds for seconds in columns[stage] if seconds is not None]
+        sums = list(map(Window.add, self._windows, columns))
+        totals = self._totals
+        totals.transactions += len(self._rows)
+        totals.wait_s += sums[WAIT]
+        totals.line_wait_s += sums[LINE_WAIT]
+        totals.service_s += sums[SERVICE]
+        for sizes, rows in self._replies.items():
+            self._weigh_replies(sizes, rows)
+        if self._histograms:
+            for stage, (counts, total) in enumerate(self._histograms):
+                ordered = sorted(columns[stage])
+                fresh = [len(ordered)] * len(counts)
+                for bucket, edge in enumerate(BUCKETS_S):
+                    if not ordered or edge >= ordered[-1]:
+                        break
+                    fresh[bucket] = bisect_right(ordered, edge)
+                self._histograms[stage] = (list(map(add, counts, fresh)), total + sums[stage])
+        self._rows.clear()
+        self._replies.clear()
+        self._gaps = False
+
+    def _weigh_replies(self, sizes: tuple[int, int], rows: list[_Row]) -> None:
+        totals, responses = self._totals, [row[RESPONSE] for row in rows]
+        totals.answered += len(rows)
+        baseline = self._baselines.get(sizes) or Baseline()
+        if len(self._baselines) < _MAX_BASELINES:
+            self._baselines[sizes] = baseline
+        baseline.learn(responses)
+        # A converter may hold the whole reply back, so its wire time can lie in `response` too.
+        wire_bytes = sizes[0] if self._line.port else sum(sizes)
+        overlong_s = self._device.slow_after_s + wire_bytes * self._line.char_s
+        limit_s = min(baseline.limit_s, overlong_s)
+        if slow := [seconds for seconds in responses if seconds > limit_s]:
+            totals.slow += len(slow)
+            totals.slow_s += sum(slow)
+            totals.slow_usual_s += baseline.usual_s * len(slow)
+            totals.overlong += sum(seconds > overlong_s for seconds in slow)
+        need_s = transfer_need_s(self._line, sizes[1])
+        drag_s = transfer_limit_s(need_s)
+        if dragged := [row[TRANSFER] for row in rows if row[TRANSFER] > drag_s]:
+            totals.dragged += len(dragged)
+            totals.dragged_s += sum(dragged)
+            totals.dragged_need_s += need_s * len(dragged)
+
+    def _read(self, now: float, situation: Situation) -> _Row:
+        self._fold()
+        totals, drops = self._totals, self.drops
+        totals.seconds = now
+        totals.arrived, totals.accepted = self.arrived, self.accepted
+        totals.rejected, totals.completed = self.rejected, self.completed
+        totals.turned_away = drops.get("QueueFull", 0) + drops.get("Expired", 0)
+        totals.skipped = drops.get("PollSkipped", 0)
+        totals.reads, totals.commands = situation.reads, situation.commands
+        totals.stalled_s, totals.stalled_busy_s = self._stalls.stalled_s(now), self._stalls.busy_s
+        # The line may be older than this meter, or be replaced under it.
+        if self._line_errors is not None:
+            totals.line_errors += max(0, situation.line_errors - self._line_errors)
+        self._line_errors = situation.line_errors
+        return cast(_Row, reading(totals))
+
+    def _reach_back(self, totals: _Row, transactions: int) -> int:
+        """The newest mark with three intervals and so many transactions since, as far as there is one."""
+        marks = self._marks
+        before = totals[_SECONDS] - 2.5 * self._metrics.interval_s
+        most = totals[_TRANSACTIONS] - transactions
+        at = len(marks) - 1
+        while at and marks[at - 1][_SECONDS] >= self._judged_since:
+            if marks[at][_SECONDS] <= before and marks[at][_TRANSACTIONS] <= most:
+                break
+            at -= 1
+        return at
+
+    def _evidence(self, totals: _Row, situation: Situation) -> Evidence:
+        near, far = self._reach_back(totals, 5), self._reach_back(totals, 50)
+        recent = Activity(*map(sub, totals, self._marks[near]))
+        longer = recent if far == near else Activity(*map(sub, totals, self._marks[far]))
+        busy = situation.line_use
+        if situation.depth or recent.skipped:
+            latest = Activity(*map(sub, totals, self._marks[-1]))
+            busy = max(busy, self._occupied_s(latest) / latest.seconds if latest.seconds else 0.0)
+        stage, stuck_s = situation.stuck or (None, 0.0)
+        if stuck_s:
+            stuck_s -= self._stalls.overlap(totals[_SECONDS] - stuck_s, totals[_SECONDS])
+        interval_s = self._metrics.interval_s
+        return Evidence(self._device, self._line, situation, recent, longer, busy, stage, stuck_s, interval_s)
+
+    def _occupied_s(self, activity: Activity) -> float:
+        return activity.service_s + activity.transactions * self._device.gap_s
+
+    def _rate(self, activity: Activity, backlog: int) -> float | None:
+        if not activity.transactions:
+            return None
+        # Only a queue that never ran dry shows what the neighbours leave to this device.
+        waited_throughout = min(backlog, backlog - activity.reads - activity.commands) > 2
+        seconds = activity.seconds if waited_throughout else self._occupied_s(activity)
+        return (activity.completed or activity.transactions) / seconds if seconds > 0 else None
+
+    def _payload(self, totals: _Row, evidence: Evidence, verdict: Verdict) -> dict[str, Any]:
+        now, policy = evidence.situation, self._device.queue
+        whole = Activity(*map(sub, totals[:6], self._marks[0]))
+        per_s = 1e3 / whole.seconds if whole.seconds > 0 else 0.0
+        drops, before = {"QueueFull": 0}, self._drop_marks[0] or {}
+        for reason, count in self.drops.items():
+            drops[str(reason)] = count - before.get(reason, 0)
+        return {
+            "device": self._device.name,
+            "line": self._line.name,
+            "window_s": self._metrics.window_s,
+            "covered_s": ms(whole.seconds / 1e3),
+            "queue": {
+                "depth": now.depth,
+                "capacity": policy.capacity,
+                "drop_policy": policy.drop_policy,
+                "commands": now.commands,
+                "oldest_age_ms": ms(now.oldest_age_s or 0.0),
+            },
+            "rates": {
+                "arrived": (whole.arrived * per_s + 0.5) // 1 / 1e3,
+                "accepted": (whole.accepted * per_s + 0.5) // 1 / 1e3,
+                "rejected": (whole.rejected * per_s + 0.5) // 1 / 1e3,
+                "completed": (whole.completed * per_s + 0.5) // 1 / 1e3,
+            },
+            "drop_reasons": drops,
+            "timings_ms": dict(zip(STAGES, map(Window.summary, self._windows), strict=True)),
+            "verdict": verdict.payload(),
+            "forecast": {"full_in_s": full_in_s(evidence), "drained_in_s": drained_in_s(evidence)},
+        }

@@ -1,0 +1,150 @@
+"""Count, mean, percentiles and maximum of durations over a sliding window, in bounded memory."""
+
+from array import array
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from itertools import accumulate
+from struct import Struct
+
+Summary = dict[str, float]
+
+EXACT = 200
+"""Up to this many samples in a window, percentiles are exact. Past it they are within about 3%."""
+BATCH = 256
+"""Samples that a caller should gather before `Window.add`: the cost is mostly per call."""
+
+# A float32's bit pattern rises with its value, so its leading bits number logarithmic bins, 16 an octave.
+_SHIFT = 19
+_BITS, _FLOAT = Struct("i"), Struct("f")
+
+
+def ms(seconds: float) -> float:
+    """To the microsecond. Several times quicker than `round`."""
+    return (seconds * 1e6 + 0.5) // 1 / 1e3
+
+
+def _patterns(samples: "array[float]") -> "array[int]":
+    return array("i", samples.tobytes())
+
+
+def _middle(bin_: int) -> float:
+    return _FLOAT.unpack(_BITS.pack((2 * bin_ + 1) << (_SHIFT - 1)))[0] if bin_ > 0 else 0.0
+
+
+class Window:
+    """A queue of slices. The owner says when the newest ends and when the oldest leaves."""
+
+    __slots__ = ("_bins", "_crowded", "_dropped", "_peaks", "_samples", "_sizes", "_sums", "count")
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._samples = array("f")
+        self._sizes = array("I", [0])
+        """How many of `_samples` belong to each slice."""
+        self._sums = array("d", [0.0])
+        self._peaks = array("d", [0.0])
+        self._crowded: dict[int, Counter[int]] = {}
+        """By slice number, the binned samples that a slice had no room to keep."""
+        self._dropped = 0
+        self._bins: defaultdict[int, int] | None = None
+        """The whole window, binned. Kept up to date only while it is too large to sort."""
+
+    def add(self, seconds: Sequence[float]) -> float:
+        """Add samples to the newest slice, and return their sum."""
+        if not seconds:
+            return 0.0
+        total, samples = sum(seconds), array("f", seconds)
+        self.count += len(samples)
+        self._sums[-1] += total
+        if total:
+            self._peaks[-1] = max(self._peaks[-1], max(seconds))
+        bins = self._bins
+        if bins is None and self.count > EXACT:
+            bins = self._bins = defaultdict(int, Counter([p >> _SHIFT for p in _patterns(self._samples)]))
+        if bins is not None:
+            for pattern in _patterns(samples):
+                bins[pattern >> _SHIFT] += 1
+        if self._sizes[-1] + len(samples) <= EXACT:
+            self._sizes[-1] += len(samples)
+            self._samples += samples
+        else:
+            crowd = self._crowded.setdefault(self._dropped + len(self._sizes) - 1, Counter())
+            crowd.update([pattern >> _SHIFT for pattern in _patterns(samples)])
+        return total
+
+    def end_slice(self) -> None:
+        self._sizes.append(0)
+        self._sums.append(0.0)
+        self._peaks.append(0.0)
+
+    def drop_slice(self) -> None:
+        """Forget the oldest slice, which must have ended."""
+        size, bins = self._sizes.pop(0), self._bins
+        self.count -= size
+        if bins is not None:
+            for pattern in _patterns(self._samples[:size]):
+                bins[pattern >> _SHIFT] -= 1
+            if self._dropped in self._crowded:
+                for bin_, count in self._crowded.pop(self._dropped).items():
+                    bins[bin_] -= count
+                    self.count -= count
+            if self.count <= EXACT and not self._crowded:
+                self._bins = None
+            elif self._dropped % 8 == 0:
+                self._bins = defaultdict(int, {bin_: count for bin_, count in bins.items() if count})
+        self._dropped += 1
+        del self._samples[:size], self._sums[0], self._peaks[0]
+
+    def summary(self) -> Summary:
+        """In milliseconds. A percentile is the sample that has at most the rest of the hundred above it."""
+        count, peak, bins = self.count, max(self._peaks), self._bins
+        if not peak:
+            return {"count": count, "mean": 0.0, "p50": 0.0, "p95": 0.0, "p99": 0.0, "max": 0.0}
+        at50, at95, at99 = (count + 1) // 2, count - count // 20, count - count // 100
+        if bins is None:
+            ordered = sorted(self._samples)
+            p50, p95, p99 = ordered[at50 - 1], ordered[at95 - 1], ordered[at99 - 1]
+        else:
+            keys = sorted(bins)
+            ranks = list(accumulate(map(bins.__getitem__, keys)))
+            p50, p95, p99 = [_middle(keys[bisect_left(ranks, at)]) for at in (at50, at95, at99)]
+        return {
+            "count": count,
+            "mean": ms(sum(self._sums) / count),
+            "p50": ms(p50 if p50 < peak else peak),
+            "p95": ms(p95 if p95 < peak else peak),
+            "p99": ms(p99 if p99 < peak else peak),
+            "max": ms(peak),
+        }
+
+
+class Series:
+    """Durations over the last `window_s`, which moves on in twelfths."""
+
+    def __init__(self, window_s: float) -> None:
+        self._window_s = window_s
+        self._window = Window()
+        self._pending: list[float] = []
+        self._ends: deque[float] = deque()
+        self._slice_end = float("-inf")
+
+    def add(self, now: float, seconds: float) -> None:
+        if now >= self._slice_end or len(self._pending) >= BATCH:
+            self._advance(now)
+        self._pending.append(seconds)
+
+    def summary(self, now: float) -> Summary:
+        self._advance(now)
+        return self._window.summary()
+
+    def _advance(self, now: float) -> None:
+        self._window.add(self._pending)
+        self._pending.clear()
+        if now >= self._slice_end:
+            self._window.end_slice()
+            self._ends.append(self._slice_end)
+            self._slice_end = now + self._window_s / 12
+        while self._ends and self._ends[0] <= now - self._window_s:
+            self._ends.popleft()
+            self._window.drop_slice()
