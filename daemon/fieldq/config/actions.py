@@ -1,0 +1,63 @@
+"""A device's actions, checked as a command would be."""
+
+from collections.abc import Mapping
+
+from fieldq.config import scalars
+from fieldq.config.document import Node
+from fieldq.config.schema import ActionSpec
+from fieldq.config.shape import check, check_name
+from fieldq.errors import Refusal
+from fieldq.plant import Action, Dialect, Point, Priority, Type, Value
+from fieldq.protocols import text_values, values
+
+
+def build_actions(
+    section: Node, points: Mapping[str, Point | None], dialect: Dialect | None
+) -> dict[str, Action]:
+    """A point that is None has had its own problem reported."""
+    actions = {}
+    for name, node in section.entries():
+        check_name(name, node)
+        if (fields := check(ActionSpec, node)) is None:
+            continue
+        writes = []
+        for index, step in enumerate(fields.pop("writes")):
+            at = node / "writes" / index
+            if step["point"] not in points:
+                (at / "point").unknown("point", step["point"], points)
+            elif (point := points[step["point"]]) and point.write is None:
+                (at / "point").fail(f'"{point.name}" is read-only; add write to the point')
+            elif point:
+                try:
+                    writes.append((point.name, _writable_value(point, step["value"], dialect)))
+                except (ValueError, Refusal) as error:
+                    (at / "value").fail(str(error))
+        if "cancels" in fields:
+            if fields.get("priority") is not Priority.CRITICAL:
+                (node / "cancels").fail("only a critical action overtakes; add priority: critical")
+            for index, cancelled in enumerate(fields["cancels"]):
+                if cancelled not in points:
+                    (node / "cancels" / index).unknown("point", cancelled, points)
+            fields["cancels"] = frozenset(fields["cancels"])
+        actions[name] = Action(name, tuple(writes), **fields)
+    return actions
+
+
+def _writable_value(point: Point, text: str, dialect: Dialect | None) -> Value:
+    value = _typed(point, text)
+    if dialect:
+        text_values.render(point, value, dialect)
+    else:
+        values.encode(point, value)
+    return value
+
+
+def _typed(point: Point, text: str) -> Value:
+    if point.type is Type.STRING:
+        return text
+    if point.type is Type.BOOL or (point.bit is not None and point.bits is None):
+        return text == "1" if text in ("0", "1") else scalars.boolean(text)
+    if point.enum and (text in point.enum.values() or not text.lstrip("-")[:1].isdigit()):
+        return text
+    number = scalars.number(text)
+    return int(number) if number == int(number) else float(number)

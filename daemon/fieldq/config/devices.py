@@ -1,0 +1,191 @@
+"""The `devices` section."""
+
+from collections.abc import Mapping
+
+from fieldq.config.actions import build_actions
+from fieldq.config.document import Map, Node
+from fieldq.config.files import Files
+from fieldq.config.points import build_point
+from fieldq.config.profile import Profiles, overlay, overlay_points, subset
+from fieldq.config.schema import DeviceSpec
+from fieldq.config.shape import Fields, check_name, salvage
+from fieldq.plant import NEVER, Device, Dialect, Line, Point, Protocol, QueuePolicy, Range, Table
+
+_MODBUS_KEYS = ("broadcast", "max_gap", "max_block", "max_write", "never_read", "lenient")
+_DEFAULT = Device("", "")
+_DEFAULT_POLL_S = Point("").poll_s
+
+
+def build_devices(section: Node, lines: Mapping[str, Line | None], files: Files) -> dict[str, Device | None]:
+    """A device that could not be made out is None."""
+    builder = _Builder(lines, Profiles(files))
+    return {name: builder.device(name, node) for name, node in section.entries()}
+
+
+class _Builder:
+    """Remembers what it has built, so that like devices share their points and are checked once."""
+
+    def __init__(self, lines: Mapping[str, Line | None], profiles: Profiles) -> None:
+        self._lines = lines
+        self._profiles = profiles
+        self._units: dict[tuple[str, int], str] = {}
+        self._points: dict[object, Point] = {}
+        self._maps: dict[object, dict[str, Point]] = {}
+        self._sections: dict[object, tuple[Node, dict[str, Point | None], dict[str, Point]]] = {}
+        self._checked: set[object] = set()
+
+    def device(self, name: str, own: Node) -> Device | None:
+        check_name(name, own)
+        profile = self._profiles.get(own / "profile") if isinstance((own / "profile").value, str) else Map()
+        node = own.holding(overlay(profile, own.value)) if profile else own
+        fields, _ = salvage(DeviceSpec, node)
+        if fields is None:
+            return None
+        line = self._lines.get(fields["line"])
+        if fields["line"] not in self._lines:
+            (node / "line").unknown("line", fields["line"], self._lines)
+        # With no line to go by, the device's own keys tell, so that its points are still checked.
+        text = line.protocol is Protocol.TEXT if line else "'request'" in repr(node.value) or "text" in fields
+        _settle(node, fields, text)
+        if line and not text and ("unit" in fields or "unit" not in node.value):
+            self._claim_unit(name, node, fields, line)
+        poll_s = fields.pop("poll_s", NEVER if fields.get("broadcast") else _DEFAULT_POLL_S)
+        selected = fields.pop("select", None)
+        if selected is not None and "profile" not in fields:
+            (node / "select").fail("picks points of a profile; add profile, or remove select")
+        fields.pop("profile", None)
+        if profile is None:
+            return None
+        section, declared, fields["points"] = self._point_map(own, profile, selected, poll_s, text)
+        fields["actions"] = build_actions(node / "actions", declared, fields.get("text")) or _DEFAULT.actions
+        device = Device(name, **fields)
+        limits = (device.never_read, device.max_block, device.max_write, device.broadcast, device.text)
+        if (id(declared), limits) not in self._checked:
+            self._checked.add((id(declared), limits))
+            for point in device.points.values():
+                _check_point(section / point.name, point, device)
+        return device
+
+    def _claim_unit(self, name: str, node: Node, fields: Fields, line: Line) -> None:
+        unit = fields.get("unit", _DEFAULT.unit)
+        serial_framing = line.protocol is not Protocol.MODBUS_TCP
+        if serial_framing and unit > 247:
+            (node / "unit").fail(f"{line.protocol} reserves {unit}; write 1 to 247")
+        elif serial_framing and unit == 0 and not fields.get("broadcast"):
+            (node / "unit").fail(
+                "0 writes to every device on the line; write 1 to 247, or add broadcast: true"
+            )
+        elif fields.get("broadcast") and not (serial_framing and unit == 0):
+            (node / "broadcast").fail("needs unit: 0 on a modbus-rtu or modbus-ascii line")
+        if (owner := self._units.setdefault((line.name, unit), name)) != name:
+            (node / "unit").fail(
+                f'unit {unit} of line "{line.name}" is also device "{owner}"; '
+                "give each its own unit, or make them one device"
+            )
+
+    def _point_map(
+        self, own: Node, profile: Map, selected: list[str] | None, poll_s: float, text: bool
+    ) -> tuple[Node, dict[str, Point | None], dict[str, Point]]:
+        """The merged section, every point in it (None if it has a problem), and the sound ones."""
+        section, inherited = own / "points", profile.get("points")
+        key = (id(inherited), id(section.value), repr(selected), poll_s, text)
+        if key not in self._sections:
+            if isinstance(inherited, Map) and isinstance(section.value, Map | None):
+                if selected is not None:
+                    for index, name in enumerate(selected):
+                        if name not in inherited:
+                            (own / "select" / index).unknown("point of the profile", name, inherited)
+                    kept = {*selected, *(section.value or ())}
+                    inherited = subset(inherited, [name for name in inherited if name in kept])
+                section = section.holding(overlay_points(inherited, section.value or Map()))
+            elif inherited is not None and not isinstance(inherited, Map):
+                section = own.holding(profile) / "points"
+            declared = {name: self._point(name, node, poll_s, text) for name, node in section.entries()}
+            sound = {name: point for name, point in declared.items() if point}
+            shared = self._maps.setdefault(tuple(map(id, sound.values())), sound)
+            self._sections[key] = section, declared, shared
+        return self._sections[key]
+
+    def _point(self, name: str, node: Node, poll_s: float, text: bool) -> Point | None:
+        key = (name, repr(node.value), poll_s, text)
+        if key not in self._points and (point := build_point(name, node, poll_s, text)):
+            self._points[key] = point
+        return self._points.get(key)
+
+
+def _settle(node: Node, fields: Fields, text: bool) -> None:
+    """Turns the device's own settings into the model's types."""
+    fields.setdefault("slow_after_s", fields.get("timeout_s", _DEFAULT.timeout_s) / 2)
+    if "queue" in fields:
+        fields["queue"] = QueuePolicy(**fields["queue"])
+    if "lenient" in fields:
+        fields["lenient"] = frozenset(fields["lenient"])
+    ranges: list[Range] = []
+    for index, span in enumerate(fields.get("never_read", ())):
+        first, last = span["first"], span.get("last", span["first"])
+        if first > last:
+            (node / "never_read" / index).fail(f"runs backwards; write {last}-{first}")
+        tables = [span["table"]] if "table" in span else [Table.HOLDING, Table.INPUT]
+        ranges += (Range(table, first, last) for table in tables)
+    fields["never_read"] = tuple(ranges)
+    if text:
+        for key in _MODBUS_KEYS:
+            if key in node.value:
+                (node / key).fail("a device on a text line has no such setting; remove it")
+        fields["text"] = _dialect(node / "text", fields.get("text", {}))
+    elif fields.pop("text", None) is not None:
+        (node / "text").fail("the line does not have protocol: text; add that to the line, or remove this")
+
+
+def _dialect(node: Node, fields: Fields) -> Dialect:
+    if "terminator" in fields:
+        fields.setdefault("reply_terminator", fields["terminator"])
+    if ("sync_request" in fields) != ("sync_reply" in fields):
+        node.fail("sync_request and sync_reply go together; add the other")
+    dialect = Dialect(**fields)
+    for key in ("terminator", "reply_terminator", "sync_request"):
+        _check_sendable(node / key, fields.get(key), dialect, framed=key == "sync_request")
+    return dialect
+
+
+def _check_sendable(node: Node, text: str | None, dialect: Dialect, framed: bool = True) -> None:
+    if text is None:
+        return
+    try:
+        text.encode(dialect.encoding)
+    except UnicodeError:
+        node.fail(f"cannot be sent as {dialect.encoding}; set text.encoding, such as latin-1")
+    if framed and dialect.terminator in text:
+        node.fail("holds the terminator, which is added when it is sent; remove it")
+
+
+def _check_point(node: Node, point: Point, device: Device) -> None:
+    """Checks a point against its device's limits."""
+    rule = point.write
+    if device.text:
+        _check_sendable(node / "request", point.request, device.text)
+        _check_sendable(node / "write" / "template", rule.template if rule else None, device.text)
+        return
+    first, last = point.address, point.address + point.count - 1
+    if point.exponent is not None:
+        first, last = min(first, point.exponent), max(last, point.exponent)
+    limit = min(device.max_block or 125, 125)
+    if last - first >= limit:
+        what = "with its exponent spans" if point.exponent is not None else "takes"
+        remedy = "raise max_block" if last - first < 125 else "use a fixed scale"
+        node.fail(f"{what} {last - first + 1} registers, and one read holds {limit}; {remedy}")
+    if rule and point.count > device.max_write:
+        (node / "write").fail(f"takes {point.count} registers, and max_write is {device.max_write}")
+    reads_to_write = rule is not None and point.bit is not None and rule.function != 22
+    if device.broadcast:
+        if rule is None or point.poll_s != NEVER:
+            node.fail("a broadcast gets no reply; give the point write, and no poll")
+        elif reads_to_write:
+            (node / "write").fail("a broadcast cannot read the other bits first; add function: 22")
+    for span in device.never_read:
+        if span.table is point.table and span.first <= last and first <= span.last:
+            where = f"is in never_read ({span.table} {span.first}-{span.last})"
+            if point.poll_s != NEVER:
+                node.fail(f"is polled, but {where}; add poll: never, or narrow the range")
+            elif reads_to_write:
+                (node / "write").fail(f"must read the other bits first, but {where}; add function: 22")

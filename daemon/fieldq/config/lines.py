@@ -1,0 +1,83 @@
+"""The `lines` section."""
+
+import os
+from ipaddress import ip_address
+from pathlib import Path
+
+from fieldq.config.document import Node
+from fieldq.config.files import Files
+from fieldq.config.schema import LineSpec
+from fieldq.config.shape import check, check_name
+from fieldq.plant import Address, Line, Protocol, Rs485, Transport
+
+_FORMATS = {Protocol.MODBUS_ASCII: "7E1", Protocol.TEXT: "8N1"}
+
+
+def build_lines(section: Node, files: Files) -> dict[str, Line | None]:
+    """A line with a problem is None, so that its devices are not told that it is missing."""
+    lines: dict[str, Line | None] = {}
+    owners: dict[object, str] = {}
+    for name, node in section.entries():
+        check_name(name, node)
+        line = lines[name] = build_line(name, node, files)
+        if line and (owner := owners.setdefault(_identity(line), name)) != name:
+            (node / line.transport.value).fail(
+                f'{line.endpoint} is also line "{owner}"; put the devices of both on one line'
+            )
+    return lines
+
+
+def build_line(name: str, node: Node, files: Files) -> Line | None:
+    fields = check(LineSpec, node)
+    if fields is None:
+        return None
+    transports = [transport for transport in Transport if transport in fields]
+    if len(transports) != 1:
+        node.fail(f"has {' and '.join(transports) or 'no transport'}; give one of serial, tcp, udp or tls")
+        return None
+    transport = transports[0]
+    serial = transport is Transport.SERIAL
+    target = fields.pop(transport)
+    protocol = fields.setdefault("protocol", Protocol.MODBUS_RTU if serial else Protocol.MODBUS_TCP)
+    fields.setdefault("format", _FORMATS.get(protocol, "8E1"))
+    if protocol in (Protocol.MODBUS_RTU, Protocol.MODBUS_TCP) and fields["format"][0] != "8":
+        (node / "format").fail(f"{protocol} needs 8 data bits; write 8E1, or protocol: modbus-ascii")
+    if fields.get("rs485") is not None:
+        fields["rs485"] = Rs485(**fields["rs485"])
+        if "rts" in fields:
+            (node / "rts").fail("with rs485 the kernel drives RTS; remove one of the two")
+    if serial:
+        port = files.path(node / "serial")
+        fields["port"] = str(port or Path(target))
+        fields.setdefault("baud", 9600 if protocol is Protocol.TEXT else 19200)
+    else:
+        host, number = target
+        if number is None and protocol is Protocol.TEXT:
+            (node / transport.value).fail(f'text has no usual port; write it, as in "{host}:4001"')
+        fields["address"] = Address(host, number or (802 if transport is Transport.TLS else 502))
+        for key in ("rs485", "rts", "dtr"):
+            if fields.get(key) is not None:
+                (node / key).fail("only a serial line has this; remove it")
+    certs = fields.pop("certs", None)
+    if transport is Transport.TLS:
+        fields["tls"] = files.certificates(node / "certs")
+    elif certs is not None:
+        (node / "certs").fail(f'only a tls line has certificates; write "tls:" in place of "{transport}:"')
+    return Line(name, transport, **fields)
+
+
+def canonical(address: Address) -> Address:
+    """The same for every spelling that can be told without asking a name server."""
+    host = address.host.lower().rstrip(".")
+    try:
+        ip = ip_address(host)
+        host = str(getattr(ip, "ipv4_mapped", None) or ip)
+    except ValueError:
+        pass
+    return Address("127.0.0.1" if host in ("localhost", "::1") else host, address.port)
+
+
+def _identity(line: Line) -> object:
+    if line.address:
+        return line.transport is Transport.UDP, canonical(line.address)
+    return os.path.realpath(line.endpoint)

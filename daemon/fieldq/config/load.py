@@ -1,0 +1,81 @@
+"""A config file to a `Plant`, or to a list of everything that is wrong with it."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from fieldq.config.devices import build_devices
+from fieldq.config.document import Map, Node, parse, read_bytes
+from fieldq.config.files import Files
+from fieldq.config.lines import build_line, build_lines
+from fieldq.config.locate import default_state_dir
+from fieldq.config.problems import Place, Problems
+from fieldq.config.profile import without_extensions
+from fieldq.config.schema import ConfigSpec
+from fieldq.config.services import build_http, build_mqtt, build_server
+from fieldq.config.shape import check_name, salvage
+from fieldq.plant import HomeAssistant, Line, Metrics, Plant, Sparkplug, Storage
+
+
+def load_plant(path: Path, *, read_secrets: bool = True) -> Plant:
+    """Raises `ConfigError`.
+
+    With `read_secrets` false, certificates and secrets kept outside the file are left out. That is for a
+    command that connects to nothing, run by a user who lacks the service's credentials.
+    """
+    problems = Problems()
+    root = parse(read_bytes(path), str(path), problems)
+    plant = root and _build(without_extensions(root), Files(path, read_secrets))
+    problems.raise_any()
+    assert plant
+    return plant
+
+
+def parse_line(options: Mapping[str, object]) -> Line:
+    """One line from its config keys; those that are None are left out. Raises `ConfigError`."""
+    nowhere = Place("", 0)
+
+    def as_written(value: object) -> Map | str:
+        if not isinstance(value, Mapping):
+            return str(value)
+        result = Map()
+        for key, item in value.items():
+            if item is not None:
+                result.put(key, as_written(item), nowhere)
+        return result
+
+    problems = Problems()
+    line = build_line("line", Node(as_written(options), nowhere, "", problems), Files(Path.cwd() / "-"))
+    problems.raise_any()
+    assert line
+    return line
+
+
+def _build(root: Node, files: Files) -> Plant | None:
+    if root.value is None:
+        # More often a file caught half saved than a wish to stop every device.
+        root.fail('the file is empty; for a gateway with no devices, write "devices: {}"')
+    fields, _ = salvage(ConfigSpec, root)
+    if fields is None:
+        return None
+    if (root / "gateway").value is None:
+        check_name(os.uname().nodename, root / "gateway")
+    gateway = fields.get("gateway", os.uname().nodename)
+    state_dir = files.path(root / "state_dir") if "state_dir" in fields else None
+    lines = build_lines(root / "lines", files)
+    devices = build_devices(root / "devices", lines, files)
+    http = build_http(root / "http", fields["http"], files) if "http" in fields else None
+    discovery = fields.get("home_assistant")
+    return Plant(
+        gateway=gateway,
+        state_dir=state_dir or default_state_dir(files.config),
+        lines={name: line for name, line in lines.items() if line},
+        devices={name: device for name, device in devices.items() if device},
+        mqtt=build_mqtt(root / "mqtt", fields.get("mqtt", {}), files),
+        metrics=Metrics(**fields.get("metrics", {})),
+        storage=Storage(**fields.get("storage", {})),
+        http=http,
+        server=build_server(root / "server", fields["server"], devices, http) if "server" in fields else None,
+        home_assistant=None if discovery is None else HomeAssistant(**discovery),
+        sparkplug=Sparkplug(**{"node": gateway} | fields["sparkplug"]) if "sparkplug" in fields else None,
+    )

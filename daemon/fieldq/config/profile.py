@@ -1,0 +1,122 @@
+"""Profiles: a device's keys kept in a file of their own, under the device's."""
+
+from pathlib import Path
+
+from fieldq.config.document import List, Map, Node, parse, read_bytes
+from fieldq.config.files import Files
+from fieldq.config.problems import ConfigError
+from fieldq.config.scalars import REF_TABLES
+from fieldq.config.schema import ProfileSpec
+from fieldq.config.shape import salvage
+from fieldq.errors import suggest
+
+BUNDLED = Path(__file__).with_name("profiles")
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.stem for path in BUNDLED.glob("*.yaml"))
+
+
+def without_extensions(root: Node) -> Node:
+    """Keys that start with `x-` are a place for anchors."""
+    if not isinstance(root.value, Map):
+        return root
+    return root.holding(subset(root.value, [key for key in root.value if not key.startswith("x-")]))
+
+
+def subset(source: Map, keys: list[str]) -> Map:
+    result = Map()
+    for key in keys:
+        result.put(key, source[key], source.places[key])
+    return result
+
+
+class Profiles:
+    """Reads each profile once."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._read: dict[str, Map | None] = {}
+
+    def get(self, node: Node) -> Map | None:
+        if node.value not in self._read:
+            self._read[node.value] = self._load(node)
+        return self._read[node.value]
+
+    def _load(self, node: Node) -> Map | None:
+        names = bundled_names()
+        path = BUNDLED / f"{node.value}.yaml" if node.value in names else self._files.path(node)
+        if path is None:
+            return None
+        try:
+            root = parse(read_bytes(path), str(path), node.problems)
+        except ConfigError as error:
+            if "/" in node.value or "." in node.value:
+                node.fail(str(error))
+            else:
+                hint = suggest(node.value, names) or f"; write a file's path, or one of {', '.join(names)}"
+                node.fail(f'no bundled profile is named "{node.value}"{hint}')
+            return None
+        if root is None:
+            return None
+        root = without_extensions(root)
+        if root.value is None:
+            root.fail("the profile is empty; give it points")
+            return None
+        fields, _ = salvage(ProfileSpec, root)
+        if fields is None:
+            return None
+        return subset(root.value, [key for key in root.value if key in fields or f"{key}_s" in fields])
+
+
+def overlay(base: Map, own: Map) -> Map:
+    """A device's keys over its profile's, apart from the points."""
+    result = _merged(base, own, ("queue", "text", "actions"))
+    if "never_read" in base and "never_read" in own:
+        ranges = result["never_read"] = List()
+        for source in (base, own):
+            given = source["never_read"]
+            ranges += given if isinstance(given, List) else [given]
+            ranges.places += given.places if isinstance(given, List) else [source.places["never_read"]]
+    return result
+
+
+def overlay_points(base: Map, own: Map) -> Map:
+    result = _merged(base, own)
+    for name, point in own.items():
+        if isinstance(point, Map) and isinstance(inherited := base.get(name), Map):
+            result[name] = _overlay_point(inherited, point)
+    return result
+
+
+def _overlay_point(base: Map, own: Map) -> Map:
+    result = _merged(_relocated(base, own), own)
+    if isinstance(rule := base.get("write"), Map):
+        if isinstance(own.get("write"), Map):
+            result["write"] = _merged(_relocated(rule, own["write"]), own["write"])
+        elif str(own.get("write")).lower() in ("true", "yes", "on"):
+            # The short form must not lift the profile's limits.
+            result["write"] = _merged(rule, Map())
+            result["write"].put("idempotent", "false", own.places["write"])
+    return result
+
+
+def _relocated(base: Map, own: Map) -> Map:
+    """Without the base's location, if `own` gives one in the other notation."""
+    if "ref" in own:
+        return subset(base, [key for key in base if key not in ("address", "table")])
+    if "address" in own and "ref" in base:
+        result = subset(base, [key for key in base if key != "ref"])
+        if "idempotent" not in base and (table := REF_TABLES.get(str(base["ref"])[:1])):
+            result.put("table", table.value, base.places["ref"])
+        return result
+    return base
+
+
+def _merged(base: Map, own: Map, deep: tuple[str, ...] = ()) -> Map:
+    result = subset(base, list(base))
+    for key, value in own.items():
+        if key in deep and isinstance(base.get(key), Map) and isinstance(value, Map | None):
+            value = _merged(base[key], value or Map())
+        result.put(key, value, own.places[key])
+    return result

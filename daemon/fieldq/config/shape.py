@@ -1,0 +1,166 @@
+"""Checks a part of a document against the schema, and puts pydantic's findings into plain words."""
+
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import ErrorDetails
+
+from fieldq.config import scalars
+from fieldq.config.document import Map, Node
+from fieldq.config.schema import ConfigSpec
+from fieldq.errors import suggest
+
+Fields = dict[str, Any]
+
+# Sections that mean nothing when they are empty, as when all their keys are commented out.
+_MAY_BE_EMPTY = frozenset(("mqtt", "metrics", "storage", "queue", "text"))
+_MAY_HOLD_A_SECRET = frozenset(("password", "token", "url"))
+_OTHER_WORDS = {
+    "slave": "unit",
+    "slave_id": "unit",
+    "baudrate": "baud",
+    "parity": "format",
+    "stopbits": "format",
+    "host": "tcp url",
+    "port": "serial url listen",
+    "register": "address",
+    "count": "length",
+    "data_type": "type",
+    "interval": "poll",
+    "scan_interval": "poll",
+    "user": "username",
+}
+
+
+@cache
+def _adapter(spec: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(spec)
+
+
+def check(spec: Any, node: Node) -> Fields | None:
+    """The keys that are given, by field name; None if any has a problem."""
+    fields, clean = salvage(spec, node)
+    return fields if clean else None
+
+
+def salvage(spec: Any, node: Node) -> tuple[Fields | None, bool]:
+    """The keys that have no problem, so that checks can go on; and whether that is all of them."""
+    given = {} if node.value is None else node.value
+    try:
+        return _adapter(spec).validate_python(given), True
+    except ValidationError as failure:
+        errors = failure.errors(include_url=False)
+    clean = True
+    for error in errors:
+        if (
+            error["type"] != "dict_type"
+            or error["input"] is not None
+            or error["loc"][-1] not in _MAY_BE_EMPTY
+        ):
+            _report(spec, node, error)
+            clean = False
+    if not isinstance(given, dict):
+        return None, False
+    bad = {error["loc"][0] for error in errors}
+    try:
+        return _adapter(spec).validate_python({k: v for k, v in given.items() if k not in bad}), clean
+    except ValidationError:
+        return None, False
+
+
+def check_name(name: str, node: Node) -> None:
+    try:
+        scalars.name(name)
+    except ValueError as error:
+        node.fail(str(error))
+
+
+def check_numbered(node: Node, parsed: dict[int, Any]) -> None:
+    if len(parsed) < len(node.value):
+        node.fail("two keys are the same number; remove one")
+
+
+def _report(spec: Any, node: Node, error: ErrorDetails) -> None:
+    path = [step for step in error["loc"] if step != "[key]"]
+    parent = node
+    for step in path:
+        # A short form, such as one value for a list, has no deeper place.
+        if not isinstance(node.value, str) and not (isinstance(step, int) and isinstance(node.value, Map)):
+            parent, node = node, node / step
+    match error["type"]:
+        case "value_error":
+            node.fail(str(error["ctx"]["error"]))
+        case "extra_forbidden":
+            _unknown_key(str(path[-1]), parent, _keys_at(spec, tuple(path[:-1])))
+        case "missing":
+            about = _keys_at(spec, tuple(path[:-1]))[str(path[-1])]["description"]
+            node.fail(f"is missing; add it ({about[0].lower()}{about[1:].rstrip('.')})")
+        case "dict_type":
+            keys = ", ".join(list(_keys_at(spec, tuple(path)))[:4])
+            node.fail(f'write "key: value" pairs here{f", with keys such as {keys}" if keys else ""}')
+        case "list_type":
+            node.fail("write a list here: [a, b], or one line for each after a dash")
+        case "too_short":
+            node.fail("is empty; give at least one entry")
+        case "too_long":
+            node.fail(f"has more than the limit of {error['ctx']['max_length']} entries; split it")
+        case _:
+            node.fail(error["msg"])
+
+
+def _unknown_key(key: str, parent: Node, known: Fields) -> None:
+    node = parent / key
+    if node.value is None and _MAY_HOLD_A_SECRET & known.keys():
+        # What looks like a key may be a piece of a password.
+        message = (
+            'text that is not "key: value"; put a space after the colon, and values with commas in quotes'
+        )
+        parent.problems.add(node.place, parent.path, message)
+    elif node.value is None and ":" in key:
+        node.fail("unknown key; put a space after the colon")
+    elif node.value is None and key not in known and (key[:1].isdigit() or " " in key):
+        node.fail("unknown key; a comma ends a value here, so write decimals with a point and text in quotes")
+    elif other := [word for word in _OTHER_WORDS.get(key, "").split() if word in known]:
+        node.fail(f'unknown key; did you mean "{other[0]}"?')
+    else:
+        node.fail("unknown key" + (suggest(key.lower(), list(known)) or f"; the keys are {', '.join(known)}"))
+
+
+@cache
+def _schema_of(spec: Any) -> Fields:
+    return _adapter(spec).json_schema(schema_generator=_Untitled)
+
+
+def _keys_at(spec: Any, path: tuple[str | int, ...]) -> Fields:
+    root = _schema_of(spec)
+
+    def section(schema: Fields) -> Fields:
+        if "$ref" in schema:
+            return section(root["$defs"][schema["$ref"].rpartition("/")[2]])
+        if "items" in schema:
+            return section(schema["items"])
+        forms = (section(form) for form in schema.get("anyOf", ()))
+        return schema.get("properties") or next(filter(None, forms), {})
+
+    keys = section(root)
+    for step in path:
+        if isinstance(step, str):
+            keys = section(keys.get(step, {}))
+    return keys
+
+
+class _Untitled(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> Fields:
+    """For editors. It knows each key's form; only the loader knows how keys bear on each other."""
+    return {
+        "$schema": _Untitled.schema_dialect,
+        **_schema_of(ConfigSpec),
+        "title": "fieldq config",
+        "patternProperties": {"^x-": {"description": "Ignored: a place for YAML anchors."}},
+    }
