@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+from typing import Any
 
 import click
 
@@ -15,12 +16,19 @@ async def _serve(port: int) -> None:
         from amqtt.errors import BrokerError  # type: ignore[import-untyped]
     except ImportError:
         raise click.ClickException("the embedded broker is not installed; install fieldq[demo]") from None
+
+    class Mended(Broker):  # type: ignore[misc]
+        # amqtt 0.12 sends a new client the retained messages for every other client's subscriptions.
+        async def _publish_retained_messages_for_subscription(self, subscription: Any, session: Any) -> None:
+            if any(holder is session for holder, _ in self._subscriptions.get(subscription[0], ())):
+                await super()._publish_retained_messages_for_subscription(subscription, session)
+
     config = {
         "listeners": {"default": {"type": "tcp", "bind": f"{HOST}:{port}"}},
         "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
     }
     try:
-        await Broker(config).start()
+        await Mended(config).start()
     except BrokerError as error:
         raise click.ClickException(f"cannot listen on {HOST}:{port}: {error.__cause__ or error}") from None
     await asyncio.Event().wait()

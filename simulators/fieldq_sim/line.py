@@ -214,21 +214,21 @@ class Line(ABC):
         if not link.pending:
             link.pending_since = now
         link.pending += data
-        answered = False
-        while link.pending:
+        taken_up = False
+        while link.pending and link.open:
             request, link.pending = self._framing.take(link.pending)
             if request is None:
                 return
             request.time, link.pending_since = link.pending_since, now
             self.requests += 1
-            self.overlaps += bool(answered or self._serving)
+            self.overlaps += bool(taken_up or self._serving)
             try:
-                answered = self._dispatch(link, request, now + len(request.frame) * self.char_s)
+                taken_up = self._dispatch(link, request, now + len(request.frame) * self.char_s)
             except Exception as error:
                 self.errors.append(error)
 
     def _dispatch(self, link: Link, request: Request, heard_at: float) -> bool:
-        """True if the request has been answered already."""
+        """True if a device takes the request up."""
         device: BaseDevice | None
         if self._talkers:
             device = next((each for each in self._talkers if each.knows(request)), self._talkers[0])
@@ -249,7 +249,7 @@ class Line(ABC):
             self._finish(link, frame, measure_gap=True)
             return True
         self._spawn(self._serve(link, device, request, fault, heard_at))
-        return False
+        return not fault.silent
 
     def _broadcast(self, request: Request) -> None:
         for device in self._units.values():

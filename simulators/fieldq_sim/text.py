@@ -1,7 +1,7 @@
 """A device that talks in lines of text. By default, a bench supply."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fieldq_sim.device import BaseDevice
@@ -32,7 +32,7 @@ class TextDevice(BaseDevice):
         *,
         values: Mapping[str, object] | None = None,
         queries: Mapping[str, str] | None = None,
-        commands: list[str] | None = None,
+        commands: Sequence[str | re.Pattern[str]] | None = None,
         ok: str | None = "OK",
         error: str | None = "ERR",
         terminator: str = "\r\n",
@@ -44,6 +44,11 @@ class TextDevice(BaseDevice):
         self.values: dict[str, object] = {**(_SUPPLY_VALUES if supply else {}), **(values or {})}
         self.queries = dict(_SUPPLY_QUERIES if supply else queries or {})
         self.commands = [re.compile(pattern) for pattern in (_SUPPLY_COMMANDS if supply else commands or ())]
+        for request, template in self.queries.items():
+            try:
+                template.format_map(self.values)
+            except KeyError as name:
+                raise ValueError(f"the reply to {request} uses {name}; give it a start in values") from None
         self.ok = ok
         self.error = error
         self.framing = Text(terminator.encode(_ENCODING), (reply_terminator or terminator).encode(_ENCODING))

@@ -6,6 +6,7 @@ import threading
 import time
 import uuid
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -207,8 +208,9 @@ class Client:
         )
         with self._changed:
             self._by_topic[message.topic].append(message)
-            if message.topic.startswith(f"{self.root}/"):
-                if message.topic.endswith("/result"):
+            # An error here would end paho's thread. What is not JSON fails the test that looks at it.
+            with suppress(ValueError, AttributeError, TypeError):
+                if message.topic.startswith(f"{self.root}/") and message.topic.endswith("/result"):
                     self._by_key[message.json.get("key") or message.json.get("id")].append(message)
                 elif message.topic.endswith("/status"):
                     self._latest[message.topic] = message.json

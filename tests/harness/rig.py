@@ -1,3 +1,4 @@
+import signal
 import tempfile
 import textwrap
 from contextlib import ExitStack
@@ -42,6 +43,15 @@ class Rig(ExitStack):
         assert self._broker is None, "this rig has its broker already"
         self._broker = self.enter_context(Broker(self.directory, config, embedded))
         return self._broker
+
+    def restart_broker(self):
+        """Also starts a stopped one. Daemons are frozen until `mqtt` is back, so that it misses nothing."""
+        with ExitStack() as frozen:
+            for daemon in self.daemons:
+                daemon.signal(signal.SIGSTOP)
+                frozen.callback(daemon.signal, signal.SIGCONT)
+            self.broker.restart()
+            self.mqtt.wait_connected()
 
     def tcp(self, *devices, start=True, **options):
         return self._line(TcpLine(*devices, **options), start)
