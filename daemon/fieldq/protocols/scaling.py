@@ -79,7 +79,9 @@ def shorten(number: float) -> float | None:
     except KeyError:
         if not math.isfinite(number):
             return None
-        candidates = (float(f"{number:.{digits}g}") for digits in range(6, 10))
+        # Six digits always survive a float32, except a subnormal one.
+        fewest = 6 if abs(number) >= 2.0**-126 else 1
+        candidates = (float(f"{number:.{digits}g}") for digits in range(fewest, 10))
         return next(short for short in candidates if to_float32(short) == number)
     # At most one number of the coarse grid means this float32, and the next finer grid always has one.
     short = (number * power + _ROUNDER - _ROUNDER) / power
@@ -221,5 +223,6 @@ def _raw_float(point: Point, value: int | float, steps: Fraction) -> float:
         raise refusal(point, f"is a {point.type}, which cannot hold {spell(value)}")
     # Fifteen digits leave out dust, which would put 0.1 + 0.2 past a limit of 0.3.
     for number in (exact(value), value_of(point, exact(raw))):
-        check_limits(point, Fraction(_NO_DUST.divide(number.numerator, number.denominator)))
+        whole = number.denominator == 1
+        check_limits(point, number if whole else Fraction(_NO_DUST.divide(*number.as_integer_ratio())))
     return raw

@@ -44,15 +44,13 @@ def _number(text: str) -> Decimal | None:
 
 
 def _is_sentinel(point: Point, raw: Decimal) -> bool:
-    """`invalid` may hold the number itself, or its bits in the point's type."""
+    """`invalid` holds whole numbers, negative ones in two's complement, or a float's bits."""
     if not point.invalid:
         return False
-    if raw in point.invalid:
+    if raw in point.invalid or (raw < 0 and raw + 2 ** (8 * scaling.SIZE[point.type]) in point.invalid):
         return True
-    if point.type in scaling.FLOATS:
-        number = scaling.to_float32(float(raw)) if point.type is Type.FLOAT32 else float(raw)
-        return bit_pattern(point, number) in point.invalid
-    return raw < 0 and raw + 2 ** (8 * scaling.SIZE[point.type]) in point.invalid
+    number = scaling.to_float32(float(raw)) if point.type is Type.FLOAT32 else float(raw)
+    return point.type in scaling.FLOATS and bit_pattern(point, number) in point.invalid
 
 
 def _raw(point: Point, field: str) -> Decimal:
@@ -71,12 +69,10 @@ def _value(point: Point, field: str) -> Value:
         return field
     raw = _raw(point, field)
     whole = int(raw) if raw.adjusted() < 20 and raw == int(raw) else None
-    if whole is not None and point.bit is not None:
-        whole = whole >> point.bit & (1 << (point.bits or 1)) - 1
     if whole is not None and scaling.is_boolean(point):
         on, off = scaling.on_and_off(point)
         if whole in (on, off):
-            return (point.enum or {}).get(whole == on, whole == on)
+            return whole == on
     elif whole is not None and point.enum and whole in point.enum:
         return point.enum[whole]
     elif point.type in scaling.FLOATS:
@@ -140,8 +136,6 @@ def render(point: Point, value: object, dialect: Dialect) -> Encoded:
 
 
 def _raw_number(point: Point, value: object) -> int | float:
-    if point.bit is not None:
-        raise refusal(point, "cannot be written: a text command cannot set some bits of a number")
     raw = scaling.raw_number(point, value)
     if scaling.is_boolean(point):
         return scaling.on_and_off(point)[not raw]

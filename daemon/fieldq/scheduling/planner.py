@@ -28,9 +28,9 @@ class Span:
     count: int
     points: tuple[Point, ...]
 
-    @property
-    def data_bytes(self) -> int:
-        return (self.count + 7) // 8 if self.table.holds_bits else 2 * self.count
+
+def data_bytes(table: Table, count: int) -> int:
+    return (count + 7) // 8 if table.holds_bits else 2 * count
 
 
 def hold_limit(line: Line, devices: Iterable[Device]) -> float | None:
@@ -45,9 +45,9 @@ def has_critical_action(device: Device) -> bool:
     return any(action.priority is Priority.CRITICAL for action in device.actions.values())
 
 
-def read_wire_s(line: Line, data_bytes: float) -> float:
-    """The wire time of a Modbus read and its reply. Behind a Modbus TCP converter the wire speaks RTU."""
-    characters = 28 + 2 * data_bytes if line.protocol is Protocol.MODBUS_ASCII else 13 + data_bytes
+def read_wire_s(line: Line, size: float) -> float:
+    """The wire time of a Modbus read of `size` data bytes. Behind a Modbus TCP converter the wire is RTU."""
+    characters = 28 + 2 * size if line.protocol is Protocol.MODBUS_ASCII else 13 + size
     return characters * line.char_s
 
 
@@ -182,6 +182,22 @@ class Planner:
         spare_s = spare_s - self._drift_s() if spare_s >= register_s else self._empty_read_s() / 10
         registers = max(1, int(spare_s / register_s))
         return min(limit, 16 * registers if table.holds_bits else registers)
+
+    def longest_span(self, table: Table) -> int:
+        """No read of any choice of this table's points covers more addresses than this."""
+        extents, _ = _group(point for point in self._device.points.values() if point.table is table)
+        limit, read_cost = self._longest_read(table), self._read_cost(table)
+        longest = run_start = 0
+        for index, (start, end) in enumerate(extents):
+            gap = extents[index - 1][1]
+            if (
+                not index
+                or start - gap > read_cost
+                or (gap < start and not self._may_bridge(table, gap, start))
+            ):
+                run_start = start
+            longest = max(longest, end - start, min(end - run_start, limit))
+        return longest
 
     def measured(self, turnaround_s: float) -> bool:
         """Takes the smoothed wait for a reply, less wire time. True if plans should be made again."""

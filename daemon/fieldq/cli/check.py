@@ -1,0 +1,200 @@
+"""`fieldq check`: validate a config, and say what it will do on each line."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from fieldq.cli import BadInput, config_option, json_option
+from fieldq.config.load import load_plant
+from fieldq.config.problems import ConfigError, printable
+from fieldq.plant import CONTINUOUS, NEVER, Device, Plant
+from fieldq.scheduling.load import DeviceLoad, LineLoad, Poll, predict
+from fieldq.scheduling.planner import ASSUMED_TURNAROUND_S, Span
+
+_NAMES_WIDTH = 60
+
+
+@click.command()
+@config_option
+@json_option
+@click.option("--no-secrets", is_flag=True, help="Skip the secrets and certificates kept outside the file.")
+def check(config: Path, as_json: bool, no_secrets: bool) -> None:
+    """Validate a config; print its reads, queues and line loads.
+
+    No port is opened. Polls that cannot fit are a warning: only an invalid config gives exit status 2.
+    """
+    try:
+        plant = load_plant(config, read_secrets=not no_secrets)
+    except ConfigError as error:
+        raise BadInput(str(error)) from None
+    lines = predict(plant)
+    warnings = [warning for line in lines for warning in line.warnings]
+    if as_json:
+        report = {
+            "gateway": plant.gateway,
+            "lines": {line.line.name: _line_json(line) for line in lines},
+            "devices": {d.device.name: _device_json(d, line) for line in lines for d in line.devices},
+            "warnings": warnings,
+        }
+        click.echo(json.dumps(report, indent=2))
+        return
+    for line in lines:
+        heading, *rest = map(printable, _line_text(line))
+        click.echo("\n".join([click.style(heading, bold=True), *rest, ""]))
+    for warning in warnings:
+        click.secho(f"Warning: {warning}", fg="yellow")
+    click.echo(f"{config} is valid: {_totals(plant)}.")
+
+
+def _totals(plant: Plant) -> str:
+    points = [point for device in plant.devices.values() for point in device.points.values()]
+    counts = [
+        _count(len(plant.lines), "line"),
+        _count(len(plant.devices), "device"),
+        _count(len(points), "point"),
+    ]
+    return f"{', '.join(counts)}, {sum(point.write is not None for point in points):,} of them writable"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds == NEVER:
+        return "never"
+    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{round(seconds, 2):.10g} s"
+
+
+def _names(names: list[str]) -> str:
+    width = 0
+    for index, name in enumerate(names):
+        width += len(name) + 2
+        if index and width > _NAMES_WIDTH:
+            return f"{', '.join(names[:index])} and {len(names) - index} more"
+    return ", ".join(names)
+
+
+def _line_text(load: LineLoad) -> Iterator[str]:
+    line, wired = load.line, bool(load.line.char_s)
+    speed = f", {line.baud} baud {line.format}" if wired else ""
+    yield f"Line {line.name}: {line.transport} {line.endpoint}, {line.protocol}{speed}"
+    if not load.devices:
+        yield "  No device uses it."
+        return
+    if wired:
+        yield (
+            f"  Load {load.load:.0%}, scan time {_duration(load.scan_s)}, "
+            f"if devices answer in {_duration(ASSUMED_TURNAROUND_S)}."
+        )
+    if budget_s := load.turnaround_budget_s:
+        yield (
+            f"  Reads a second: {round(load.reads_per_s, 3):g}. "
+            f"They fit while devices answer in under {_duration(budget_s)}."
+        )
+    if load.continuous:
+        yield "  Continuous polls take the time that is left."
+    if load.critical:
+        answered = _duration(load.answered_s) if wired else "one response time"
+        yield (
+            f"  A critical action waits up to {answered} behind an answered transaction, "
+            f"and {_duration(load.unanswered_s)} behind an unanswered one."
+        )
+    # Twelve meters of one profile are shown once.
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for device in load.devices:
+        alike.setdefault(tuple(_device_text(device, wired)), []).append(device.device.name)
+    for text, names in alike.items():
+        yield ""
+        yield f"  Device{'s' * (len(names) > 1)} {', '.join(names)}"
+        yield from (f"    {row}" for row in text)
+
+
+def _ttl(ttl_s: float) -> str:
+    return "never expire" if ttl_s == NEVER else f"expire after {_duration(ttl_s)}"
+
+
+def _device_text(load: DeviceLoad, wired: bool) -> Iterator[str]:
+    device, queue = load.device, load.device.queue
+    yield f"Reads: {queue.capacity} can wait, then {queue.drop_policy}; they {_ttl(queue.read_ttl_s)}."
+    if any(point.write for point in device.points.values()):
+        yield (
+            f"Commands: {queue.command_capacity} can wait, then reject; they {_ttl(queue.command_ttl_s)}; "
+            f"on_unknown: {device.on_unknown}; after_reboot: {device.after_reboot}."
+        )
+    if device.actions:
+        actions = [f"{name} ({action.priority.name.lower()})" for name, action in device.actions.items()]
+        yield f"Actions: {', '.join(actions)}"
+    for poll in load.polls:
+        when = "Continuously" if poll.interval_s == CONTINUOUS else f"Every {_duration(poll.interval_s)}"
+        yield f"{when}, {_count(len(poll.spans), 'read')}:"
+        for span, read_s in zip(poll.spans, poll.read_s, strict=True):
+            time = f"{_duration(read_s):>8}  " if wired else ""
+            yield f"  {_target(span):<20} {time}{_names([point.name for point in span.points])}"
+    if unpolled := _unpolled(device):
+        yield f"Never polled: {_names(unpolled)}"
+
+
+def _target(span: Span) -> str:
+    if not span.count:
+        return json.dumps(span.points[0].request)
+    return f"{span.table} {span.start}" + (f"-{span.start + span.count - 1}" if span.count > 1 else "")
+
+
+def _unpolled(device: Device) -> list[str]:
+    return [name for name, point in device.points.items() if point.poll_s == NEVER]
+
+
+def _ms(seconds: float | None, known: bool = True) -> float | None:
+    return round(seconds * 1000, 2) if known and seconds is not None else None
+
+
+def _line_json(load: LineLoad) -> dict[str, object]:
+    line, wired = load.line, bool(load.line.char_s)
+    wait = {"answered_ms": _ms(load.answered_s, wired), "unanswered_ms": _ms(load.unanswered_s)}
+    return {
+        "transport": line.transport,
+        "endpoint": line.endpoint,
+        "protocol": line.protocol,
+        "baud": line.baud,
+        "devices": [device.device.name for device in load.devices],
+        "load": round(load.load, 4) if wired else None,
+        "scan_ms": _ms(load.scan_s, wired),
+        "reads_per_s": round(load.reads_per_s, 3),
+        "turnaround_budget_ms": _ms(load.turnaround_budget_s),
+        "continuous": load.continuous,
+        "fits": load.fits,
+        "critical_wait": wait if load.critical else None,
+    }
+
+
+def _device_json(load: DeviceLoad, line: LineLoad) -> dict[str, object]:
+    device, queue = load.device, load.device.queue
+    return {
+        "line": device.line,
+        "unit": device.unit,
+        "queue": {
+            "capacity": queue.capacity,
+            "drop_policy": queue.drop_policy,
+            "command_capacity": queue.command_capacity,
+            "command_ttl_s": None if queue.command_ttl_s == NEVER else queue.command_ttl_s,
+            "read_ttl_s": None if queue.read_ttl_s == NEVER else queue.read_ttl_s,
+        },
+        "on_unknown": device.on_unknown,
+        "after_reboot": device.after_reboot,
+        "actions": {name: action.priority.name.lower() for name, action in device.actions.items()},
+        "polls": [_poll_json(poll, bool(line.line.char_s)) for poll in load.polls],
+        "never_polled": _unpolled(device),
+    }
+
+
+def _poll_json(poll: Poll, wired: bool) -> dict[str, object]:
+    reads = []
+    for span, read_s in zip(poll.spans, poll.read_s, strict=True):
+        target: dict[str, object] = {"table": span.table, "start": span.start, "count": span.count}
+        if not span.count:
+            target = {"request": span.points[0].request}
+        reads.append(target | {"time_ms": _ms(read_s, wired), "points": [p.name for p in span.points]})
+    return {"interval_s": poll.interval_s, "reads": reads}
