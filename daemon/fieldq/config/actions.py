@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from fieldq.config import scalars
 from fieldq.config.document import Node
 from fieldq.config.schema import ActionSpec
 from fieldq.config.shape import check, check_name
@@ -30,7 +29,7 @@ def build_actions(
             elif point:
                 try:
                     writes.append((point.name, _writable_value(point, step["value"], dialect)))
-                except (ValueError, Refusal) as error:
+                except Refusal as error:
                     (at / "value").fail(str(error))
         if "cancels" in fields:
             if fields.get("priority") is not Priority.CRITICAL:
@@ -44,20 +43,9 @@ def build_actions(
 
 
 def _writable_value(point: Point, text: str, dialect: Dialect | None) -> Value:
-    value = _typed(point, text)
+    value = text if point.type is Type.STRING else values.parse_value(point, text)
     if dialect:
         text_values.render(point, value, dialect)
     else:
         values.encode(point, value)
     return value
-
-
-def _typed(point: Point, text: str) -> Value:
-    if point.type is Type.STRING:
-        return text
-    if point.type is Type.BOOL or (point.bit is not None and point.bits is None):
-        return text == "1" if text in ("0", "1") else scalars.boolean(text)
-    if point.enum and (text in point.enum.values() or not text.lstrip("-")[:1].isdigit()):
-        return text
-    number = scalars.number(text)
-    return int(number) if number == int(number) else float(number)

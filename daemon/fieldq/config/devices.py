@@ -63,7 +63,7 @@ class _Builder:
         if (id(declared), limits) not in self._checked:
             self._checked.add((id(declared), limits))
             for point in device.points.values():
-                _check_point(section / point.name, point, device)
+                check_point(section / point.name, point, device)
         return device
 
     def _claim_unit(self, name: str, node: Node, fields: Fields, line: Line) -> None:
@@ -159,7 +159,7 @@ def _check_sendable(node: Node, text: str | None, dialect: Dialect, framed: bool
         node.fail("holds the terminator, which is added when it is sent; remove it")
 
 
-def _check_point(node: Node, point: Point, device: Device) -> None:
+def check_point(node: Node, point: Point, device: Device) -> None:
     """Checks a point against its device's limits."""
     rule = point.write
     if device.text:

@@ -4,7 +4,7 @@ No scalar is given a type here. Its key decides, so `8E1`, `off` and `1e-3` mean
 """
 
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ MAX_DEPTH = 32
 # PyYAML has no wheel for 32-bit ARM, and builds there without libyaml.
 _Parser: Any = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _QUOTE = "if this is text, put it in quotes"
 
 
@@ -112,17 +113,48 @@ def parse(data: bytes, file: str, problems: Problems, *, keep_tags: bool = False
         problems.add(place, "", f"cannot be read as text ({error.reason}); save the file as UTF-8")
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        problems.add(Place(file, line + 1), "", _explain(error, b"".join(data.splitlines()[line : line + 1])))
+        problems.add(
+            Place(file, line + 1),
+            "",
+            _explain(error, b"".join(data.splitlines()[max(0, line - 1) : line + 1])),
+        )
     return None
+
+
+def as_document(value: object, problems: Problems) -> Node:
+    """Python values as if they had been written in a file. Keys whose value is None are left out."""
+    nowhere = Place("", 0)
+
+    def written(value: object) -> Map | List | str:
+        if isinstance(value, Mapping):
+            pairs = Map()
+            for key, item in value.items():
+                if item is not None:
+                    pairs.put(str(key), written(item), nowhere)
+            return pairs
+        if isinstance(value, list):
+            items = List()
+            items += map(written, value)
+            items.places = [nowhere] * len(items)
+            return items
+        return value if isinstance(value, Quoted) else str(value)
+
+    return Node(written(value), nowhere, "", problems)
 
 
 def _explain(error: yaml.MarkedYAMLError, source: bytes) -> str:
     """The source line is never shown: it may hold a password."""
+    if "nesting depth" in str(error.problem):
+        return _TOO_DEEP
     message = f"not valid YAML: {error.problem}"
     if error.context_mark and error.problem_mark and error.context_mark.line != error.problem_mark.line:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
     if b"\t" in source:
         return f"{message}; indent with spaces, not tabs"
+    if "\N{NO-BREAK SPACE}".encode() in source:
+        return f"{message}; a no-break space, as pasted from a web page, is here or above; retype the spaces"
+    if b"```" in source:
+        return f"{message}; remove the ``` lines"
     if "escape" in message:
         return f"{message}; put a pattern with backslashes in single quotes"
     return f"{message}; check the indentation and brackets, and put text with signs such as % or : in quotes"
@@ -167,7 +199,7 @@ class _Builder:
             value = Quoted(event.value) if event.style else None if event.value in _NULLS else event.value
         else:
             if depth >= MAX_DEPTH:
-                raise _Unusable(self._place(event), f"nested deeper than the limit of {MAX_DEPTH} levels")
+                raise _Unusable(self._place(event), _TOO_DEEP)
             outer, self._deepest = self._deepest, depth + 1
             value = self._map(depth + 1) if kind is yaml.MappingStartEvent else self._list(depth + 1)
             height, self._deepest = self._deepest - depth, max(outer, self._deepest)

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fieldq.config.devices import build_devices
-from fieldq.config.document import Map, Node, parse, read_bytes
+from fieldq.config.document import Node, as_document, parse, read_bytes
 from fieldq.config.files import Files
 from fieldq.config.lines import build_line, build_lines
 from fieldq.config.locate import default_state_dir
-from fieldq.config.problems import Place, Problems
+from fieldq.config.problems import Problems
 from fieldq.config.profile import without_extensions
 from fieldq.config.schema import ConfigSpec
 from fieldq.config.services import build_http, build_mqtt, build_server
@@ -33,19 +33,8 @@ def load_plant(path: Path, *, read_secrets: bool = True) -> Plant:
 
 def parse_line(options: Mapping[str, object]) -> Line:
     """One line from its config keys; those that are None are left out. Raises `ConfigError`."""
-    nowhere = Place("", 0)
-
-    def as_written(value: object) -> Map | str:
-        if not isinstance(value, Mapping):
-            return str(value)
-        result = Map()
-        for key, item in value.items():
-            if item is not None:
-                result.put(key, as_written(item), nowhere)
-        return result
-
     problems = Problems()
-    line = build_line("line", Node(as_written(options), nowhere, "", problems), Files(Path.cwd() / "-"))
+    line = build_line("line", as_document(options, problems), Files(Path.cwd() / "-"))
     problems.raise_any()
     assert line
     return line

@@ -1,30 +1,24 @@
 """One point: its defaults, and the keys that must agree with each other."""
 
 import re
+import struct
+from collections.abc import Iterator
+from decimal import Decimal
 from string import Formatter
 
 from fieldq.config.document import Node
 from fieldq.config.schema import PointSpec
 from fieldq.config.shape import Fields, check, check_name, check_numbered
 from fieldq.plant import NEVER, Point, Table, Type, WriteRule
+from fieldq.protocols.scaling import FLOATS, SIZE
 
-REGISTERS = {kind: int(kind[-2:]) // 16 if kind[-1].isdigit() else 1 for kind in Type}
+REGISTERS = {kind: SIZE.get(kind, 2) // 2 for kind in Type}
 """That a value of each type occupies. A string has its own `length`."""
 
 _INTEGERS = frozenset(kind for kind in Type if "int" in kind)
-_FLOATS = (Type.FLOAT32, Type.FLOAT64)
+_FLOAT32_MAX = Decimal("3.4028235e38")
 _SCALING = ("scale", "offset", "exponent", "deadband")
-_MODBUS_KEYS = (
-    "table",
-    "address",
-    "ref",
-    "order",
-    "length",
-    "one_char_per_register",
-    "exponent",
-    "bit",
-    "bits",
-)
+_MODBUS_KEYS = ("table", "address", "ref", "order", "length", "one_char_per_register", "exponent")
 
 
 def build_point(name: str, node: Node, poll_s: float, text: bool) -> Point | None:
@@ -60,6 +54,7 @@ def _text_point(node: Node, fields: Fields, write: Fields | None) -> None:
     _forbid(node, fields, _MODBUS_KEYS, "a point on a text line has request and reply instead")
     _forbid(node / "write", write, ("function", "address", "ref"), "a text line writes by template")
     fields["count"] = REGISTERS[fields.setdefault("type", Type.FLOAT64)]
+    _forbid(node, fields, ("bit", "bits"), "a text reply has no bits; pick the digit with the pattern")
     if fields["type"] in (Type.BCD16, Type.BCD32):
         (node / "type").fail("text has no BCD; write an integer type")
     if "request" not in fields:
@@ -67,8 +62,6 @@ def _text_point(node: Node, fields: Fields, write: Fields | None) -> None:
             node.fail("can be neither read nor written; add request, or write with a template")
         elif fields.setdefault("poll_s", NEVER) != NEVER or "reply" in fields:
             node.fail("has nothing to send for a read; add request, or remove poll and reply")
-    if "reply" in fields and not re.compile(fields["reply"]).groups:
-        (node / "reply").fail(r"has no group for the value; put brackets around it, as in 'T=(\S+)'")
     if write is not None and (problem := _template_problem(write.get("template"))):
         (node / "write" / "template").fail(problem)
 
@@ -85,7 +78,18 @@ def _template_problem(template: str | None) -> str | None:
         return f"may hold no field but value; {advice}, and double any other brace"
     if any(re.search("[0-9]{4}", spec or "") for _, spec, _ in used):
         return "the format is wider than the limit of 999 characters"
+    for _, spec, _ in used:
+        if not any(_can_format(sample, spec or "") for sample in (0, 0.0, "")):
+            return f'"{spec}" is not a format; {advice}'
     return None
+
+
+def _can_format(sample: object, spec: str) -> bool:
+    try:
+        format(sample, spec)
+    except ValueError:
+        return False
+    return True
 
 
 def _locate(node: Node, fields: Fields, table: Table | None) -> Table:
@@ -156,18 +160,25 @@ def _meaning(node: Node, fields: Fields, write: Fields | None) -> None:
     boolean = kind is Type.BOOL or ("bit" in fields and "bits" not in fields)
     if boolean or kind is Type.STRING:
         what = f"a {'boolean' if boolean else 'string'} is not a number"
-        _forbid(node, fields, (*_SCALING, "enum"), what)
+        _forbid(node, fields, _SCALING if boolean else (*_SCALING, "enum"), what)
         _forbid(node / "write", write, ("min", "max"), what)
-    elif "enum" in fields:
-        _forbid(node, fields, _SCALING, "enum names the raw number")
+    if "enum" in fields and kind is not Type.STRING:
+        _forbid(node, fields, () if boolean else _SCALING, "enum names the raw number")
         check_numbered(node / "enum", fields["enum"])
-        if kind in _FLOATS and "address" in fields:
+        if kind in FLOATS and "address" in fields:
             (node / "enum").fail(f"names whole numbers, not {kind}; change type")
+        elif kind not in FLOATS:
+            width = 1 if boolean else fields.get("bits", 16 * fields["count"])
+            low = -(2 ** (width - 1)) if kind.startswith("int") and "bit" not in fields else 0
+            if outside := [raw for raw in fields["enum"] if not low <= raw < low + 2**width]:
+                (node / "enum").fail(
+                    f"{outside[0]} cannot occur; the raw value is {low} to {low + 2**width - 1}"
+                )
         if write is not None and len(set(fields["enum"].values())) < len(fields["enum"]):
             (node / "enum").fail("two numbers have one name, so a write of it is ambiguous; rename one")
     if kind is not Type.BOOL:
         _forbid(node, fields, ("on_value", "off_value"), "only type bool has this")
-    elif fields.get("on_value", -1) == fields.get("off_value", 0):
+    elif fields.get("on_value", -1) == fields.get("off_value"):
         (node / "on_value").fail("is also the value for off; make on_value and off_value differ")
     if fields.get("scale") == 0:
         (node / "scale").fail("0 would make every value the same; write a factor such as 0.1")
@@ -176,8 +187,19 @@ def _meaning(node: Node, fields: Fields, write: Fields | None) -> None:
         if fields["deadband"] < 0:
             (node / "deadband").fail("is negative; write 0 or more")
     if "invalid" in fields:
-        width = 16 * fields["count"]
-        for raw in fields["invalid"]:
-            if not -(2 ** (width - 1)) <= raw < 2**width:
-                (node / "invalid").fail(f"{raw} does not fit in {width} bits; write the raw bit pattern")
-        fields["invalid"] = frozenset(raw % 2**width for raw in fields["invalid"])
+        fields["invalid"] = frozenset(_patterns(node / "invalid", fields["invalid"], kind, fields["count"]))
+
+
+def _patterns(node: Node, raws: list[Decimal], kind: Type, count: int) -> Iterator[int]:
+    """The bits of each raw value. In hex they are given outright; in decimal they depend on the type."""
+    width = 16 * count
+    for raw, written in zip(raws, [node.value] if isinstance(node.value, str) else node.value, strict=True):
+        as_number = not re.search("0[xXbB]", written)
+        if as_number and kind in FLOATS and abs(raw) <= _FLOAT32_MAX:
+            yield int.from_bytes(struct.pack(">f" if kind is Type.FLOAT32 else ">d", float(raw)))
+        elif raw == int(raw) and -(2 ** (width - 1)) <= raw < 2**width:
+            yield int(raw) % 2**width
+        else:
+            node.fail(
+                f"{written} is not a raw value of {kind}; write it as before scaling, or as bits in hex"
+            )

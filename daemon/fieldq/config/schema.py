@@ -109,7 +109,7 @@ class PointSpec(TypedDict, total=False):
     on_value: A[Word, doc("A boolean's raw value for true.")]
     off_value: A[Word, doc("A boolean's raw value for false.")]
     enum: A[dict[s.Integer, Text], doc("Raw number to name.", min_length=1)]
-    invalid: A[list[s.Integer], several(s.Integer), doc("Raw values that mean no reading.")]
+    invalid: A[list[Number], several(Number), doc("Raw values that mean no reading.")]
     deadband: A[Number, doc("With publish: on_change, the change that is worth publishing.")]
     units: A[s.Remark, doc("Shown beside the value.")]
     description: A[s.Remark, doc("What the point is, for people.")]

@@ -1,0 +1,17 @@
+# Eastron SDM120-Modbus, a single-phase energy meter.
+# Written from published register tables. Not tried on hardware: compare the first readings with the display.
+max_block: 60
+points:
+  voltage: {ref: 30001, type: float32, units: V}
+  current: {ref: 30007, type: float32, units: A}
+  power: {ref: 30013, type: float32, units: W}
+  apparent_power: {ref: 30019, type: float32, units: VA}
+  reactive_power: {ref: 30025, type: float32, units: var}
+  power_factor: {ref: 30031, type: float32}
+  frequency: {ref: 30071, type: float32, units: Hz}
+  import_energy: {ref: 30073, type: float32, units: kWh}
+  export_energy: {ref: 30075, type: float32, units: kWh}
+  import_reactive_energy: {ref: 30077, type: float32, units: kvarh}
+  export_reactive_energy: {ref: 30079, type: float32, units: kvarh}
+  total_energy: {ref: 30343, type: float32, units: kWh}
+  total_reactive_energy: {ref: 30345, type: float32, units: kvarh}

@@ -1,0 +1,1 @@
+"""Other programs' register maps, turned into profiles."""

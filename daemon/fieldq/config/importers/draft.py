@@ -1,0 +1,148 @@
+"""A profile in the making, with an account of what did not carry over."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Any
+from unicodedata import normalize
+
+import yaml
+
+from fieldq.config.devices import check_point
+from fieldq.config.document import Node, Quoted, as_document
+from fieldq.config.points import build_point
+from fieldq.config.problems import ConfigError, Problems, printable
+from fieldq.config.schema import PointSpec
+from fieldq.plant import Device
+
+Keys = dict[str, Any]
+
+_ORDER = [key.removesuffix("_s") for key in PointSpec.__annotations__]
+_NO_EFFECT = {"scale": 1, "offset": 0, "order": "ABCD"}
+_NO_LIMITS = Device("", "")
+_Dumper: Any = yaml.CSafeDumper if yaml.__with_libyaml__ else yaml.SafeDumper
+
+
+class Draft:
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.settings: Keys = {}
+        self.points: dict[str, Keys] = {}
+        self.left_out: list[tuple[int | None, str]] = []
+        self.notes: dict[str, list[str]] = {}
+        """Each remark, with the names that it applies to."""
+
+    @contextmanager
+    def row(self, line: int | None, label: str) -> Iterator[None]:
+        """A `ValueError` inside leaves the row out, with the error as the reason."""
+        try:
+            yield
+        except ValueError as error:
+            self.leave_out(line, label, str(error))
+
+    def leave_out(self, line: int | None, label: str, reason: str) -> None:
+        self.left_out.append((line, printable(f"{label[:128] or 'a row with no name'}: {reason}")))
+
+    def note(self, remark: str, *names: str) -> None:
+        self.notes.setdefault(remark, []).extend(names)
+
+    def refusal(self, message: str, line: int | None = None) -> ConfigError:
+        return ConfigError([printable(f"{self._at(line)}: {message}")])
+
+    def add(self, label: str, keys: Keys) -> None:
+        """Raises `ValueError` for what the loader would refuse."""
+        keys = {key: value for key, value in keys.items() if value not in (None, "", _NO_EFFECT.get(key))}
+        keys = {key: keys[key] for key in _ORDER if key in keys}
+        name = " ".join(normalize("NFC", label).split())
+        if re.search("[/+#]", name):
+            name = re.sub(r" ?[/+#]+ ?", "_", name).strip("_")
+            self.note('"/", "+" and "#" cannot be in a name, so they were replaced', name)
+        first_choice = name
+        if name in self.points:
+            name = f"{name}_{keys.get('address', keys.get('ref'))}"
+        if keys in (self.points.get(first_choice), self.points.get(name)):
+            raise ValueError("repeats an earlier row")
+        if name in self.points:
+            raise ValueError("an earlier row has this name and address; rename one")
+        _validate(name, keys)
+        if name != first_choice:
+            self.note("a name that was taken got its address added", name)
+        self.points[name] = keys
+
+    def choose(self, devices: Iterable[str], wanted: str | None) -> str | None:
+        """A profile is one device's, and a file may describe several."""
+        names = list(dict.fromkeys(devices))
+        listed = ", ".join(f'"{name}"' for name in names)
+        if wanted is None and len(names) > 1:
+            raise self.refusal(f"the file has {len(names)} devices; choose one with --device: {listed}")
+        if wanted is not None and wanted not in names:
+            raise self.refusal(f'the file has no device "{wanted}"; it has {listed or "none"}')
+        return wanted or next(iter(names), None)
+
+    def report(self) -> list[str]:
+        rows = [f"{self._at(line)}: left out {what}" for line, what in self.left_out]
+        total = f"{len(self.points)} imported, {len(self.left_out)} left out"
+        if not self.points:
+            total = "found no row that could be imported"
+        return [*rows, *(f"{self.file}: {remark}" for remark in self._remarks()), f"{self.file}: {total}"]
+
+    def as_yaml(self) -> str:
+        head = [
+            "Imported points are read-only. Add `write:` to those that fieldq may change.",
+            *self._remarks(),
+        ]
+        profile = self.settings | {"points": {name: _OneLine(keys) for name, keys in self.points.items()}}
+        body: str = yaml.dump(
+            profile, Dumper=_ProfileDumper, sort_keys=False, allow_unicode=True, width=2**30
+        )
+        tail = "".join(f"# Left out {what}\n" for _, what in self.left_out)
+        return "".join(f"# {remark}\n" for remark in head) + body + tail
+
+    def _at(self, line: int | None) -> str:
+        return self.file if line is None else f"{self.file}:{line}"
+
+    def _remarks(self) -> Iterator[str]:
+        for remark, names in self.notes.items():
+            more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+            yield printable(f"{remark}: {', '.join(names[:12])}{more}" if names else remark)
+
+
+class Hex(int):
+    """Printed in hex, as a bit pattern."""
+
+    def __str__(self) -> str:
+        return f"0x{self:X}"
+
+
+class _OneLine(dict[str, Any]):
+    pass
+
+
+class _ProfileDumper(_Dumper):  # type: ignore[misc]
+    pass
+
+
+def _number(dumper: Any, value: Decimal) -> Any:
+    text = format(value.normalize(), "f")
+    return dumper.represent_scalar(f"tag:yaml.org,2002:{'float' if '.' in text else 'int'}", text)
+
+
+_ProfileDumper.add_representer(Decimal, _number)
+_ProfileDumper.add_representer(Hex, lambda d, raw: d.represent_scalar("tag:yaml.org,2002:int", str(raw)))
+_ProfileDumper.add_representer(Quoted, lambda d, s: d.represent_scalar("tag:yaml.org,2002:str", str(s), '"'))
+_ProfileDumper.add_representer(
+    _OneLine, lambda d, keys: d.represent_mapping("tag:yaml.org,2002:map", keys, True)
+)
+_ProfileDumper.ignore_aliases = lambda self, data: True
+
+
+def _validate(name: str, keys: Keys) -> None:
+    problems = Problems()
+    node: Node = as_document(keys, problems)
+    if point := build_point(name, node, poll_s=1.0, text=False):
+        check_point(node, point, _NO_LIMITS)
+    try:
+        problems.raise_any()
+    except ConfigError as error:
+        raise ValueError("; ".join(error.problems)) from None
