@@ -78,6 +78,10 @@ def _read_float(size: int, pattern: int) -> float:
     return short
 
 
+def _read_scaled_float32(point: Point, number: float) -> float:
+    return scaling.scale_decimal(Decimal(repr(shorten(number) or number)), point)
+
+
 def _read_switch(on: int, off: int, pattern: int) -> bool:
     if pattern != on and pattern != off:
         raise NoReading(scaling.UNEXPECTED)
@@ -93,7 +97,7 @@ def _converter(point: Point) -> _Convert:
     rescale: Callable[[Any], int | float] | None = None
     if scaling.is_boolean(point):
         on, off = scaling.on_and_off(point)
-        usual = (point.on_value is None and point.off_value is None) or point.table.holds_bits
+        usual = point.on_value is None and point.off_value is None
         interpret = bool if usual else partial(_read_switch, on & mask, off & mask)
     elif point.type in FLOATS:
         interpret = partial(_read_float, size)
@@ -152,14 +156,15 @@ class _Layer:
             simple = not point.enum and point.bit is None
             if bits:
                 code = "?"
-                if point.enum or point.invalid:
-                    converted.append((name, index, _converter(point)))
             elif point.type is Type.STRING:
                 code = f"{size}s"
                 converted.append((name, index, partial(read_string, point)))
-            elif simple and point.type is Type.FLOAT32 and not (rescaled or point.invalid):
+            elif simple and point.type is Type.FLOAT32 and not point.invalid:
                 code = "f"
-                floats.append((name, index))
+                if rescaled:
+                    converted.append((name, index, partial(_read_scaled_float32, point)))
+                else:
+                    floats.append((name, index))
             elif simple and point.type not in FLOATS + BCD and not scaling.is_boolean(point):
                 code = _UNSIGNED[size].lower() if point.type in SIGNED else _UNSIGNED[size]
                 if rescaled:

@@ -37,6 +37,8 @@ _ROUNDER = 1.5 * 2.0**52
 # By a double's ulp: the finest power of ten that is coarser than a float32's step there, and half that step.
 _GRID = {2.0 ** -(n + 29): (10.0 ** (len(str(2**n)) - 1), 2.0 ** -(n + 1)) for n in range(1, 44)}
 _GRID[math.ulp(0.0)] = (1.0, 1.0)
+# The same where that step is 1 or more, as in energy counters.
+_WHOLE_GRID = {2.0 ** (n - 29): 10.0 ** len(str(2**n)) for n in range(28)}
 
 
 class NoReading(Exception):
@@ -74,21 +76,26 @@ def to_float32(number: float) -> float:
 
 def shorten(number: float) -> float | None:
     """The shortest decimal that means this float32; None for NaN and the infinities."""
-    try:
-        power, half_step = _GRID[math.ulp(number)]
-    except KeyError:
-        if not math.isfinite(number):
-            return None
-        # Six digits always survive a float32, except a subnormal one.
-        fewest = 6 if abs(number) >= 2.0**-126 else 1
-        candidates = (float(f"{number:.{digits}g}") for digits in range(fewest, 10))
-        return next(short for short in candidates if to_float32(short) == number)
+    grid = _GRID.get(math.ulp(number))
+    if grid is None:
+        return _shorten_extreme(number) if math.isfinite(number) else None
     # At most one number of the coarse grid means this float32, and the next finer grid always has one.
+    power, half_step = grid
     short = (number * power + _ROUNDER - _ROUNDER) / power
     if -half_step < short - number < half_step:
         return short
     power *= 10.0
     return (number * power + _ROUNDER - _ROUNDER) / power
+
+
+def _shorten_extreme(number: float) -> float:
+    if step := _WHOLE_GRID.get(math.ulp(number)):
+        short = round(number / step) * step
+        return short if to_float32(short) == number else round(number / (step / 10)) * (step / 10)
+    # Six digits always survive a float32, except a subnormal one.
+    fewest = 6 if abs(number) >= 2.0**-126 else 1
+    candidates = (float(f"{number:.{digits}g}") for digits in range(fewest, 10))
+    return next(short for short in candidates if to_float32(short) == number)
 
 
 def ratio(scale: Decimal, offset: Decimal) -> tuple[int, int, int]:

@@ -14,8 +14,9 @@ from itertools import pairwise
 
 from fieldq.scheduling.addresses import Addresses, Extent
 
-_HOLES_OF_A_STRICT_DEVICE = 4
-_PROOFS_OF_A_LENGTH_LIMIT = 2
+_HOLES_OF_A_STRICT_DEVICE = 3
+_PROOFS_OF_A_LIMIT = 2
+_HINTS_OF_A_LIMIT = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +60,21 @@ class Refusals:
             if (start, end) not in self.alone:
                 self.alone.add((start, end))
                 self._refused = [old for old in self._refused if start < old.start or old.end < end]
-        elif not any(start <= old.start and old.last <= last for old in self._refused):
+        elif not self._explained(extents):
             new = _Refused(start, last, end, *self._cut(extents))
             self._refused = [old for old in self._refused if start < old.start or old.last < last]
             insort(self._refused, new, key=lambda read: read.end - read.start)
         self._rules = None
+
+    def _explained(self, extents: Sequence[Extent]) -> bool:
+        """The read was planned before something was learned that now splits it."""
+        start, (last, end) = extents[0][0], extents[-1]
+        bad = self.rules()[2]
+        return (
+            not self.alone.isdisjoint(extents)
+            or any(bad.touches(left[1], right[0]) for left, right in pairwise(extents))
+            or any(start <= old.start and old.last <= last and old.end <= end for old in self._refused)
+        )
 
     def _cut(self, extents: Sequence[Extent]) -> tuple[tuple[Extent, ...], bool]:
         known = self._answered.covers
@@ -86,19 +97,25 @@ class Refusals:
     def _is_hole(self, read: _Refused) -> bool:
         return not read.may_be_length and self._parts_answered(read)
 
+    def _length_limit(self) -> int | None:
+        """Halfway between the longest read answered and the shortest that seems refused for its length."""
+        longest = self._longest_answered
+        long = [read for read in self._refused if read.end - read.start > longest]
+        settled = [read for read in long if self._parts_answered(read)]
+        # Holes would soon give a refused read that is shorter than an answered one.
+        only_long = (
+            self._gaps_answered and len(long) == len(self._refused) and len(settled) >= _HINTS_OF_A_LIMIT
+        )
+        if not only_long:
+            settled = [read for read in settled if read.may_be_length]
+        return (
+            (longest + settled[0].end - settled[0].start) // 2 if len(settled) >= _PROOFS_OF_A_LIMIT else None
+        )
+
     def rules(self) -> tuple[int | None, list[int], Addresses]:
         """The longest read to try, the fences in order, and the addresses of refused values."""
         if self._rules is None:
-            too_long = [
-                read.end - read.start
-                for read in self._refused
-                if read.may_be_length
-                and read.end - read.start > self._longest_answered
-                and self._parts_answered(read)
-            ]
-            limit = None
-            if len(too_long) >= _PROOFS_OF_A_LENGTH_LIMIT:
-                limit = (self._longest_answered + too_long[0]) // 2
+            limit = self._length_limit()
             fences: list[int] = []
             for read in self._refused:
                 fenced = bisect_right(fences, read.start) < bisect_right(fences, read.last)

@@ -1,0 +1,80 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from fieldq.cli import main
+
+STOP = "actions: {stop: {priority: critical, writes: [{point: p0, value: 0}]}}"
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(*options, line="serial: /dev/ttyUSB0, baud: 9600", units=8, registers=10, more="poll: 1s"):
+        points = ", ".join(f"p{i}: {{address: {i}, write: {{idempotent: true}}}}" for i in range(registers))
+        devices = [
+            f"  m{u}: {{line: bus, unit: {u + 1}, {more}, points: {{{points}}}}}" for u in range(units)
+        ]
+        config = tmp_path / "plant.yaml"
+        config.write_text("\n".join([f"lines: {{bus: {{{line}}}}}", "devices:", *devices]))
+        return CliRunner().invoke(main, ["check", "-c", str(config), *options])
+
+    return run
+
+
+def test_load_and_scan_time_follow_from_the_wire(check):
+    report = json.loads(check("--json").stdout)
+    # 8 request bytes, 25 reply bytes and 3.5 of silence, at 11 bits each, and 5 ms of turnaround.
+    scan_s = 8 * (36.5 * 11 / 9600 + 0.005)
+    assert report["lines"]["bus"]["scan_ms"] == pytest.approx(1000 * scan_s, abs=0.01)
+    assert report["lines"]["bus"]["load"] == pytest.approx(scan_s, abs=0.0001)
+    (read,) = report["devices"]["m0"]["polls"][0]["reads"]
+    assert (read["start"], read["count"], report["warnings"]) == (0, 10, [])
+
+
+def test_the_plan_and_policies_of_like_devices_are_shown_once(check):
+    text = check(more="queue: {capacity: 7, drop_policy: drop_oldest, command_ttl: never}").stdout
+    assert text.count("holding 0-9") == 1
+    assert "7 can wait, then drop_oldest" in text
+    assert "never expire" in text
+    assert "Warning" not in text
+
+
+@pytest.mark.parametrize(
+    ("more", "words", "fits"),
+    [
+        ("poll: 400ms", "need 94% of its time, which leaves little", True),
+        ("poll: 100ms", "line bus cannot fit", False),
+        ("gap: 2s", "device m0 cannot fit", False),
+    ],
+)
+def test_a_full_line_is_a_warning_and_not_an_error(check, more, words, fits):
+    result = check(more=more)
+    assert (result.exit_code, words in result.stdout) == (0, True)
+    assert json.loads(check("--json", more=more).stdout)["lines"]["bus"]["fits"] is fits
+
+
+def test_continuous_polls_are_no_overload(check):
+    text = check(more="poll: continuous").stdout
+    assert "Continuous polls" in text
+    assert "Warning" not in text
+
+
+def test_both_bounds_on_a_critical_action_are_given(check):
+    wait = json.loads(check("--json", units=1, registers=120, more=STOP).stdout)["lines"]["bus"][
+        "critical_wait"
+    ]
+    assert 90 < wait["answered_ms"] <= 100
+    assert wait["unanswered_ms"] == pytest.approx(wait["answered_ms"] - 5 + 1000)
+    assert "Raise the baud rate" in check(line="serial: /dev/ttyUSB0, baud: 1200", units=1, more=STOP).stdout
+
+
+def test_a_network_line_gets_a_budget_instead_of_a_guess(check):
+    line = json.loads(check("--json", line='tcp: "127.0.0.1:502"').stdout)["lines"]["bus"]
+    assert (line["load"], line["reads_per_s"], line["turnaround_budget_ms"]) == (None, 8, 125)
+
+
+def test_every_problem_is_printed_with_its_line(check):
+    result = check(units=1, more="pol: 1s, timeout: 5")
+    assert result.exit_code == 2
+    assert result.stderr.count("plant.yaml:3:") == 2
