@@ -1,4 +1,5 @@
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -91,6 +92,12 @@ def test_a_profiles_mistake_is_told_once_with_its_own_file_and_line(load, tmp_pa
 def test_a_bad_use_of_a_profile_is_named(load, keys, expected):
     with pytest.raises(ConfigError, match=expected):
         load(keys)
+
+
+def test_every_profile_in_the_repository_is_in_the_package():
+    folder = Path(__file__).parents[2] / "config/profiles"
+    expected = sorted(path.stem for path in folder.glob("*.yaml"))
+    assert bundled_names() == expected, "link each file from daemon/fieldq/config/profiles/"
 
 
 @pytest.mark.parametrize("name", bundled_names())

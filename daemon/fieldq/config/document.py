@@ -174,6 +174,9 @@ class _Builder:
         self._nodes = 0
         self._deepest = 0
         self._keys: list[str] = []
+        # Sharing equal places and words halves the peak, which a process seldom gives back.
+        self._latest = Place(file, 0)
+        self._words: dict[str, str] = {}
 
     def document(self) -> Any:
         root = None
@@ -185,7 +188,9 @@ class _Builder:
         return root
 
     def _place(self, event: Any) -> Place:
-        return Place(self._file, event.start_mark.line + 1)
+        if (line := event.start_mark.line + 1) != self._latest.line:
+            self._latest = Place(self._file, line)
+        return self._latest
 
     def _value(self, event: Any, depth: int) -> Any:
         kind = type(event)
@@ -196,7 +201,8 @@ class _Builder:
         value: Any
         height = 0
         if kind is yaml.ScalarEvent:
-            value = Quoted(event.value) if event.style else None if event.value in _NULLS else event.value
+            text = self._words.setdefault(event.value, event.value)
+            value = Quoted(text) if event.style else None if text in _NULLS else text
         else:
             if depth >= MAX_DEPTH:
                 raise _Unusable(self._place(event), _TOO_DEEP)
@@ -238,10 +244,10 @@ class _Builder:
         result = Map()
         bases: list[Map] = []
         while type(event := self._next()) is not yaml.MappingEndEvent:
-            place = Place(self._file, event.start_mark.line + 1)
+            place = self._place(event)
             if type(event) is not yaml.ScalarEvent:
                 raise _Unusable(place, f"a key must be plain text; {_QUOTE}")
-            key = event.value
+            key = self._words.setdefault(event.value, event.value)
             self._nodes += 1
             self._keys.append(key)
             value = self._value(self._next(), depth)

@@ -10,6 +10,7 @@ from fieldq.config.schema import ProfileSpec
 from fieldq.config.shape import salvage
 from fieldq.errors import suggest
 
+# Links to config/profiles/, one for each file: a source distribution drops a link to a folder.
 BUNDLED = Path(__file__).with_name("profiles")
 
 

@@ -1,0 +1,1 @@
+../../../../config/profiles/eastron-sdm120.yaml

@@ -1,0 +1,1 @@
+../../../../config/profiles/eastron-sdm230.yaml

@@ -1,0 +1,1 @@
+../../../../config/profiles/peacefair-pzem-016.yaml
