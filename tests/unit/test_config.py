@@ -237,6 +237,11 @@ def test_every_problem_is_reported_with_its_line(problems):
     ]
 
 
+def test_a_device_with_no_line_still_has_its_points_checked(problems):
+    found = problems("devices: {d: {points: {p: {adress: 1}}}}")
+    assert [problem.split(": ")[1] for problem in found] == ["devices.d.line", "devices.d.points.p.adress"]
+
+
 WRITE = "address: 0, write: {idempotent: true, %s}"
 TEMPLATE = "write: {idempotent: true, template: '%s'}"
 ACTION = "actions: {a: {writes: [{point: %s, value: %s}]}}"
@@ -247,6 +252,8 @@ MISTAKES = [
     ("lines:\n\tbus: {}", "spaces, not tabs"),
     ("lines:\n  bus:\xa0{}\n  b: {}", "no-break space"),
     ("gateway: caf\xe9 x".encode("cp1252"), "save the file as UTF-8"),
+    ("metrics:\n\xa0\xa0window: 1s", "pasted from a web page"),
+    ("gateway: \u201ca\u201d", "curly quotes"),
     ("gateway: a/b", "MQTT topic"),
     ('gateway: "a\\nb"', "MQTT topic"),
     ("gateway: ''", "1 to 128 characters"),

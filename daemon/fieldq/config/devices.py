@@ -7,7 +7,7 @@ from fieldq.config.document import Map, Node
 from fieldq.config.files import Files
 from fieldq.config.points import build_point
 from fieldq.config.profile import Profiles, overlay, overlay_points, subset
-from fieldq.config.schema import DeviceSpec
+from fieldq.config.schema import DeviceSpec, ProfileSpec
 from fieldq.config.shape import Fields, check_name, salvage
 from fieldq.plant import NEVER, Device, Dialect, Line, Point, Protocol, QueuePolicy, Range, Table
 
@@ -39,11 +39,15 @@ class _Builder:
         profile = self._profiles.get(own / "profile") if isinstance((own / "profile").value, str) else Map()
         node = own.holding(overlay(profile, own.value)) if profile else own
         fields, _ = salvage(DeviceSpec, node)
+        if fields is None and isinstance(node.value, Map):
+            # It has no usable `line`, which must not hide the problems of its other keys.
+            rest = subset(node.value, [key for key in node.value if key not in ("line", "profile", "select")])
+            fields, _ = salvage(ProfileSpec, node.holding(rest))
         if fields is None:
             return None
-        line = self._lines.get(fields["line"])
-        if fields["line"] not in self._lines:
+        if "line" in fields and fields["line"] not in self._lines:
             (node / "line").unknown("line", fields["line"], self._lines)
+        line = self._lines.get(fields.setdefault("line", ""))
         # With no line to go by, the device's own keys tell, so that its points are still checked.
         text = line.protocol is Protocol.TEXT if line else "'request'" in repr(node.value) or "text" in fields
         _settle(node, fields, text)

@@ -30,6 +30,7 @@ _BYTES = {
     "MiB": 2**20,
     "GiB": 2**30,
 }
+_CURLY = frozenset("\u201c\u201d\u201e\u2018\u2019")
 REF_TABLES = {"0": Table.COIL, "1": Table.DISCRETE, "3": Table.INPUT, "4": Table.HOLDING}
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -39,6 +40,8 @@ def scalar(read: Callable[[str], Any], **json_schema: Any) -> Any:
 
     def validate(value: object) -> Any:
         if isinstance(value, str):
+            if value[:1] in _CURLY and value[-1:] in _CURLY and not isinstance(value, Quoted):
+                raise ValueError('curly quotes would be part of the value; retype them as " or remove them')
             return read(value)
         if value is None:
             raise ValueError(

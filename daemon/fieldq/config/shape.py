@@ -118,6 +118,8 @@ def _unknown_key(key: str, parent: Node, known: Fields) -> None:
             'text that is not "key: value"; put a space after the colon, and values with commas in quotes'
         )
         parent.problems.add(node.place, parent.path, message)
+    elif "\N{NO-BREAK SPACE}" in key:
+        node.fail("unknown key; it holds a no-break space, as pasted from a web page, so retype the spaces")
     elif node.value is None and ":" in key:
         node.fail("unknown key; put a space after the colon")
     elif node.value is None and key not in known and (key[:1].isdigit() or " " in key):
