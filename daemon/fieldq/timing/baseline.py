@@ -8,7 +8,7 @@ _MAX_DRIFT = 1.5
 
 
 class Baseline:
-    """For one size of request and reply: a long block or a write may rightly take longer than a short read."""
+    """For one size of request and reply: a long block or a write may take longer than a short read."""
 
     __slots__ = ("_best_s", "_lesson", "_settled", "limit_s", "usual_s")
 

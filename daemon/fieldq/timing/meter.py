@@ -2,30 +2,17 @@
 
 from array import array
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import Counter
 from operator import add, sub
 from typing import Any, cast
 
 from fieldq.plant import Device, Line, Metrics
-from fieldq.timing.baseline import Baseline
-from fieldq.timing.evidence import Activity, Evidence, Situation, reading, transfer_limit_s, transfer_need_s
+from fieldq.timing.evidence import Activity, Evidence, Situation, reading
 from fieldq.timing.forecasts import drained_in_s, full_in_s
-from fieldq.timing.stages import (
-    FINISH,
-    LINE_WAIT,
-    PARSE,
-    PREPARE,
-    RESPONSE,
-    SERVICE,
-    STAGES,
-    TRANSFER,
-    UNANSWERED,
-    WAIT,
-    durations,
-    stalled,
-)
+from fieldq.timing.stages import STAGES, durations, stalled
 from fieldq.timing.stalls import StallLog
-from fieldq.timing.stamps import Stamps, Trouble
+from fieldq.timing.stamps import Stamps
+from fieldq.timing.tally import Tally
 from fieldq.timing.verdicts import Judge, Verdict
 from fieldq.timing.window import BATCH, Window, ms
 
@@ -36,9 +23,6 @@ BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 
 _Row = tuple[float, ...]
 _SECONDS, _TRANSACTIONS = 0, 1
 _MAX_SLICES = 60
-_MAX_BASELINES = 64
-_LABOURED_S = 0.06
-"""Two commits, each behind another, stay under this with a 10 ms fsync."""
 
 
 class DeviceMeter:
@@ -48,16 +32,10 @@ class DeviceMeter:
         self.arrived = self.accepted = self.rejected = self.completed = 0
         self.drops: Counter[str] = Counter()
         self._device, self._line, self._metrics, self._stalls = device, line, metrics, stalls
-        self._laboured_s = _LABOURED_S + line.silence_s
-        self._rows: list[Any] = []
-        self._replies: defaultdict[tuple[int, int], list[_Row]] = defaultdict(list)
-        """The rows of clean replies, by the size of request and reply."""
-        self._gaps = False
-        """Some row lacks `transfer` or `parse`."""
         self._windows = [Window() for _ in STAGES]
-        self._baselines: dict[tuple[int, int], Baseline] = {}
         self._histograms: list[tuple[list[int], float]] | None = None
         self._totals = Activity(seconds=now, stalled_s=stalls.stalled_s(now), stalled_busy_s=stalls.busy_s)
+        self._tally = Tally(device, line, self._totals)
         self._marks = [array("d", reading(self._totals))]
         """The totals at the start of each slice of the window."""
         self._drop_marks: list[dict[str, int] | None] = [None]
@@ -68,21 +46,9 @@ class DeviceMeter:
 
     def record(self, stamps: Stamps) -> None:
         """Once for each transaction that was sent."""
-        row: Any
-        if self._stalls.overlap(stamps.send, stamps.complete):  # type: ignore[arg-type]
-            row = durations(stamps, *stalled(stamps, self._stalls))
-            self._note_unclean(stamps.trouble)
-        else:
-            row = durations(stamps)
-            if row[TRANSFER] is None:
-                self._note_unclean(stamps.trouble)
-            else:
-                self._replies[stamps.request_bytes, stamps.reply_bytes].append(row)
-            if stamps.storage_s or row[PREPARE] + row[FINISH] + (row[PARSE] or 0.0) > self._laboured_s:
-                self._note_labour(row, stamps.storage_s)
-        rows = self._rows
-        rows.append(row)
-        if len(rows) >= BATCH:
+        touched = self._stalls.overlap(stamps.send, stamps.complete) > 0  # type: ignore[arg-type]
+        row = durations(stamps, *stalled(stamps, self._stalls)) if touched else durations(stamps)
+        if self._tally.note(row, stamps, touched) >= BATCH:
             self._fold()
 
     def snapshot(self, now: float, situation: Situation) -> dict[str, Any]:
@@ -128,39 +94,11 @@ class DeviceMeter:
         self._fold()
         return dict(zip(STAGES, self._histograms, strict=True)) if self._histograms else {}
 
-    def _note_unclean(self, trouble: Trouble | None) -> None:
-        self._gaps = True
-        if trouble in UNANSWERED:
-            self._totals.timeouts += trouble is Trouble.TIMEOUT
-            self._totals.garbled += trouble is Trouble.GARBLED
-            self._totals.link_losses += trouble is Trouble.LINK
-
-    def _note_labour(self, row: _Row, storage_s: float) -> None:
-        totals, parse_s = self._totals, row[PARSE] or 0.0
-        totals.stored += storage_s > 0
-        if row[PREPARE] + parse_s + row[FINISH] > max(self._laboured_s, row[SERVICE] / 2):
-            totals.laboured += 1
-            totals.laboured_stored += storage_s > 0
-            totals.prepare_s += row[PREPARE]
-            totals.parse_s += parse_s
-            totals.finish_s += row[FINISH]
-            totals.storage_s += storage_s
-
     def _fold(self) -> None:
-        if not self._rows:
+        columns = self._tally.settle()
+        if not columns:
             return
-        columns: list[Any] = list(zip(*self._rows, strict=True))
-        if self._gaps:
-            for stage in (RESPONSE, TRANSFER, PARSE):
-                columns[stage] = [seconds for seconds in columns[stage] if seconds is not None]
         sums = list(map(Window.add, self._windows, columns))
-        totals = self._totals
-        totals.transactions += len(self._rows)
-        totals.wait_s += sums[WAIT]
-        totals.line_wait_s += sums[LINE_WAIT]
-        totals.service_s += sums[SERVICE]
-        for sizes, rows in self._replies.items():
-            self._weigh_replies(sizes, rows)
         if self._histograms:
             for stage, (counts, total) in enumerate(self._histograms):
                 ordered = sorted(columns[stage])
@@ -170,32 +108,6 @@ class DeviceMeter:
                         break
                     fresh[bucket] = bisect_right(ordered, edge)
                 self._histograms[stage] = (list(map(add, counts, fresh)), total + sums[stage])
-        self._rows.clear()
-        self._replies.clear()
-        self._gaps = False
-
-    def _weigh_replies(self, sizes: tuple[int, int], rows: list[_Row]) -> None:
-        totals, responses = self._totals, [row[RESPONSE] for row in rows]
-        totals.answered += len(rows)
-        baseline = self._baselines.get(sizes) or Baseline()
-        if len(self._baselines) < _MAX_BASELINES:
-            self._baselines[sizes] = baseline
-        baseline.learn(responses)
-        # A converter may hold the whole reply back, so its wire time can lie in `response` too.
-        wire_bytes = sizes[0] if self._line.port else sum(sizes)
-        overlong_s = self._device.slow_after_s + wire_bytes * self._line.char_s
-        limit_s = min(baseline.limit_s, overlong_s)
-        if slow := [seconds for seconds in responses if seconds > limit_s]:
-            totals.slow += len(slow)
-            totals.slow_s += sum(slow)
-            totals.slow_usual_s += baseline.usual_s * len(slow)
-            totals.overlong += sum(seconds > overlong_s for seconds in slow)
-        need_s = transfer_need_s(self._line, sizes[1])
-        drag_s = transfer_limit_s(need_s)
-        if dragged := [row[TRANSFER] for row in rows if row[TRANSFER] > drag_s]:
-            totals.dragged += len(dragged)
-            totals.dragged_s += sum(dragged)
-            totals.dragged_need_s += need_s * len(dragged)
 
     def _read(self, now: float, situation: Situation) -> _Row:
         self._fold()

@@ -13,7 +13,7 @@ UNANSWERED = frozenset({Trouble.TIMEOUT, Trouble.GARBLED, Trouble.LINK})
 
 
 def durations(stamps: Stamps, stalled_response_s: float = 0.0, stalled_transfer_s: float = 0.0) -> Durations:
-    """Stalled time moves from the device's stages to `parse`. With no valid reply, all waiting is `response`."""
+    """Stalled time moves to `parse`. With no valid reply, all the waiting is `response`."""
     dequeue, send, complete = stamps.dequeue, stamps.send, stamps.complete
     total = None if complete is None else complete - stamps.enqueue
     if dequeue is None:

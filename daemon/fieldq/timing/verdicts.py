@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from fieldq.plant import Protocol
 from fieldq.timing.evidence import Evidence, transfer_limit_s, transfer_need_s
 from fieldq.timing.forecasts import drained_in_s, full_in_s
 from fieldq.timing.window import ms
@@ -24,7 +25,7 @@ ADVICE = {
 }
 _STATES = ("paused", "offline", "held")
 _KEEP = 0.5
-_LARGEST_REPLY = 513
+_LARGEST_FRAME = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,9 +63,7 @@ def _state(e: Evidence, bar: float) -> Verdict | None:
         return Verdict("offline", summary, name, {"detail": now.detail, "held": now.held}, True)
     if now.held:
         waiting = "1 command waits" if now.held == 1 else f"{now.held} commands wait"
-        summary = (
-            f"{waiting} for a person. Look at the machine, then use `fieldq commands` and `fieldq resolve`."
-        )
+        summary = f"{waiting} for a person. Look at the machine, then use `fieldq resolve`."
         return Verdict("held", summary, None, {"held": now.held}, True)
     return None
 
@@ -76,18 +75,16 @@ def _program_stalled(e: Evidence, bar: float) -> Verdict | None:
         cause = (
             "it was busy on the CPU. Poll less, or split the plant over two gateways."
             if busy
-            else "it was blocked or got no CPU. Look for swapping, CPU limits and other programs on the gateway."
+            else "it was blocked or got no CPU. Look for swapping, CPU limits and other busy programs."
         )
-        summary = (
-            f"fieldq itself stalled for {span(recent.stalled_s)} of the last {span(recent.seconds)}: {cause}"
-        )
+        summary = f"fieldq stalled for {span(recent.stalled_s)} of the last {span(recent.seconds)}: {cause}"
         facts = {"stalled_ms": ms(recent.stalled_s), "cause": "busy" if busy else "blocked"}
         return Verdict("program_stalled", summary, "fieldq", facts, True)
     age_s = now.oldest_age_s or 0.0
     idle = not recent.transactions and not now.stuck and now.line_use < 0.05
     # Commands may wait on purpose, for a probe or for `min_interval`.
     if idle and now.depth > now.commands and age_s > 5 + 3 * e.device.timeout_s + e.device.gap_s:
-        summary = f"A job has waited {span(age_s)} while line {e.line.name} is idle. Read the log, then restart fieldq."
+        summary = f"A job has waited {span(age_s)} on an idle line. Read the log, then restart fieldq."
         return Verdict("program_stalled", summary, "fieldq", {"oldest_age_ms": ms(age_s), "cause": "worker"})
     return None
 
@@ -101,10 +98,10 @@ def _link_errors(e: Evidence, bar: float) -> Verdict | None:
     if errors < int(3 * bar) or errors < 0.02 * bar * seen.transactions:
         return None
     _, what, advice = max(
-        (seen.garbled, "garbled replies", "Check wiring, termination, baud rate and parity, and for a second master."),
-        (seen.timeouts, "timeouts", "Check the wiring or network, and that `timeout` covers the slowest reply."),
+        (seen.garbled, "garbled replies", "Check wiring, termination and parity, and for a second master."),
+        (seen.timeouts, "timeouts", "Check the wiring or network, and that `timeout` is long enough."),
         (seen.link_losses, "lost connections", "Check the cable, and the device's limit on connections."),
-    )  # fmt: skip
+    )
     counts = {
         name: int(getattr(seen, name)) for name in ("transactions", "timeouts", "garbled", "link_losses")
     }
@@ -117,7 +114,7 @@ def _line_noise(e: Evidence, bar: float) -> Verdict | None:
     if seen.line_errors < max(5, 0.1 * seen.transactions) * bar:
         return None
     summary = (
-        f"Line {e.line.name} carried {seen.line_errors:.0f} junk, late or foreign frames in {span(seen.seconds)}. "
+        f"The line carried {seen.line_errors:.0f} junk, late or foreign frames in {span(seen.seconds)}. "
         "Check its bias and termination, and look for a second master or a device that answers too late."
     )
     return Verdict("link_errors", summary, e.line.name, {"line_errors": int(seen.line_errors)})
@@ -127,15 +124,15 @@ def _stuck(e: Evidence, bar: float) -> Verdict | None:
     stage, line = e.stuck_stage, e.line
     if stage is None:
         return None
-    wire_s = transfer_need_s(line, _LARGEST_REPLY)
+    wire_s = transfer_need_s(line, _LARGEST_FRAME * (2 if line.protocol is Protocol.MODBUS_ASCII else 1))
     if stage == "response":
         code, culprit, limit_s = (
             "device_slow",
             e.device.name,
-            e.device.slow_after_s + _LARGEST_REPLY * line.char_s / 2,
+            e.device.slow_after_s + (wire_s if line.baud else 0),
         )
     elif stage == "transfer":
-        code, culprit, limit_s = "transfer_slow", line.name, max(0.25, transfer_limit_s(wire_s / 2))
+        code, culprit, limit_s = "transfer_slow", line.name, max(0.25, transfer_limit_s(wire_s))
     else:
         code, culprit = "processing_slow", "storage" if stage == "storage" else "fieldq"
         limit_s = 0.5 + line.silence_s + line.connect_delay_s
@@ -189,7 +186,7 @@ def _device_slow(e: Evidence, bar: float) -> Verdict | None:
     known = 0 < usual_s < took_s / 2
     against = f"the usual {span(usual_s)}" if known else f"a `slow_after` of {span(e.device.slow_after_s)}"
     summary = (
-        f"{recent.slow:.0f} of {recent.answered:.0f} replies took {span(took_s)} to begin, against {against}. "
+        f"{recent.slow:.0f} of {recent.answered:.0f} replies took {span(took_s)}, against {against}. "
         + ADVICE["response"]
     )
     facts = {
@@ -235,7 +232,7 @@ def _line_contended(e: Evidence, bar: float) -> Verdict | None:
         if recent.line_wait_s <= (0.25 + 0.25 * bar) * recent.wait_s:
             return None
         waited_s = recent.line_wait_s / recent.transactions
-        # Taking turns is what a shared line is for. It is a fault once work is lost or one device has most of it.
+        # Taking turns is normal. It is a fault once work is lost or one device hogs it.
         hogged = (
             not now.line_continuous
             and now.line_use >= 0.6 + 0.2 * bar
@@ -253,7 +250,7 @@ def _line_contended(e: Evidence, bar: float) -> Verdict | None:
     summary += (
         f"{name} has it {share:.0%} of the time. {ADVICE['line_wait']}"
         if share >= 0.4
-        else f"{name} has the largest share, {share:.0%}. Poll less often, raise the baud rate, or split the line."
+        else f"{name} has the most, {share:.0%}. Poll less often, raise the baud rate, or split the line."
     )
     facts = {
         "line_wait_ms": ms(waited_s),
@@ -281,7 +278,7 @@ def _overloaded(e: Evidence, bar: float) -> Verdict | None:
         elif recent.turned_away:
             summary += f", and {recent.turned_away:.0f} were turned away"
     else:
-        summary = f"Polls fall due faster than they are served: {recent.skipped:.0f} were skipped in {span(recent.seconds)}"
+        summary = f"Polls fall due faster than they are served: {recent.skipped:.0f} were skipped"
     facts = {
         "arrived_per_s": round(arrived, 2),
         "completed_per_s": round(served, 2),

@@ -9,13 +9,9 @@ from struct import Struct
 
 Summary = dict[str, float]
 
-EXACT = 200
-"""Up to this many samples in a window, percentiles are exact. Past it they are within about 3%."""
 BATCH = 256
 """Samples that a caller should gather before `Window.add`: the cost is mostly per call."""
 
-# A float32's bit pattern rises with its value, so its leading bits number logarithmic bins, 16 an octave.
-_SHIFT = 19
 _BITS, _FLOAT = Struct("i"), Struct("f")
 
 
@@ -25,19 +21,36 @@ def ms(seconds: float) -> float:
 
 
 def _patterns(samples: "array[float]") -> "array[int]":
+    """A float32's bit pattern rises with its value, so its leading bits number logarithmic bins."""
     return array("i", samples.tobytes())
 
 
-def _middle(bin_: int) -> float:
-    return _FLOAT.unpack(_BITS.pack((2 * bin_ + 1) << (_SHIFT - 1)))[0] if bin_ > 0 else 0.0
+def _middle(bin_: int, shift: int) -> float:
+    return _FLOAT.unpack(_BITS.pack((2 * bin_ + 1) << (shift - 1)))[0] if bin_ > 0 else 0.0
 
 
 class Window:
-    """A queue of slices. The owner says when the newest ends and when the oldest leaves."""
+    """A queue of slices. The owner says when the newest ends and when the oldest leaves.
 
-    __slots__ = ("_bins", "_crowded", "_dropped", "_peaks", "_samples", "_sizes", "_sums", "count")
+    Percentiles are exact for up to `exact` samples. Past that they come from 2**`bits` bins an octave, which
+    is within about 3% by default.
+    """
 
-    def __init__(self) -> None:
+    __slots__ = (
+        "_bins",
+        "_crowded",
+        "_dropped",
+        "_exact",
+        "_peaks",
+        "_samples",
+        "_shift",
+        "_sizes",
+        "_sums",
+        "count",
+    )
+
+    def __init__(self, exact: int = 200, bits: int = 4) -> None:
+        self._exact, self._shift = exact, 23 - bits
         self.count = 0
         self._samples = array("f")
         self._sizes = array("I", [0])
@@ -59,18 +72,18 @@ class Window:
         self._sums[-1] += total
         if total:
             self._peaks[-1] = max(self._peaks[-1], max(seconds))
-        bins = self._bins
-        if bins is None and self.count > EXACT:
-            bins = self._bins = defaultdict(int, Counter([p >> _SHIFT for p in _patterns(self._samples)]))
+        bins, shift = self._bins, self._shift
+        if bins is None and self.count > self._exact:
+            bins = self._bins = defaultdict(int, Counter([p >> shift for p in _patterns(self._samples)]))
         if bins is not None:
             for pattern in _patterns(samples):
-                bins[pattern >> _SHIFT] += 1
-        if self._sizes[-1] + len(samples) <= EXACT:
+                bins[pattern >> shift] += 1
+        if self._sizes[-1] + len(samples) <= self._exact:
             self._sizes[-1] += len(samples)
             self._samples += samples
         else:
             crowd = self._crowded.setdefault(self._dropped + len(self._sizes) - 1, Counter())
-            crowd.update([pattern >> _SHIFT for pattern in _patterns(samples)])
+            crowd.update([pattern >> shift for pattern in _patterns(samples)])
         return total
 
     def end_slice(self) -> None:
@@ -80,16 +93,16 @@ class Window:
 
     def drop_slice(self) -> None:
         """Forget the oldest slice, which must have ended."""
-        size, bins = self._sizes.pop(0), self._bins
+        size, bins, shift = self._sizes.pop(0), self._bins, self._shift
         self.count -= size
         if bins is not None:
             for pattern in _patterns(self._samples[:size]):
-                bins[pattern >> _SHIFT] -= 1
+                bins[pattern >> shift] -= 1
             if self._dropped in self._crowded:
                 for bin_, count in self._crowded.pop(self._dropped).items():
                     bins[bin_] -= count
                     self.count -= count
-            if self.count <= EXACT and not self._crowded:
+            if self.count <= self._exact and not self._crowded:
                 self._bins = None
             elif self._dropped % 8 == 0:
                 self._bins = defaultdict(int, {bin_: count for bin_, count in bins.items() if count})
@@ -108,7 +121,7 @@ class Window:
         else:
             keys = sorted(bins)
             ranks = list(accumulate(map(bins.__getitem__, keys)))
-            p50, p95, p99 = [_middle(keys[bisect_left(ranks, at)]) for at in (at50, at95, at99)]
+            p50, p95, p99 = [_middle(keys[bisect_left(ranks, at)], self._shift) for at in (at50, at95, at99)]
         return {
             "count": count,
             "mean": ms(sum(self._sums) / count),

@@ -1,0 +1,201 @@
+"""`fieldq report`: where the time went, from a trace file."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+
+from fieldq.cli import BadInput, json_option
+from fieldq.errors import suggest
+from fieldq.timing.reports import page
+from fieldq.timing.reports.analysis import Analysis, TooManyDevices, extent
+from fieldq.timing.reports.reader import PARTS, Record, read
+from fieldq.timing.reports.requests import explain_request
+
+_NAMED_BAD_LINES = 20
+_HOPELESS = 1000
+"""So many bad lines before any good one: it is some other kind of file."""
+
+
+class _Trace:
+    """A file's usable records. Bad lines are named on stderr as they are met."""
+
+    def __init__(self, file: BinaryIO, device: str | None) -> None:
+        self.name = str(getattr(file, "name", "<stdin>"))
+        self._file, self._device = file, device
+        self._usable = False
+        self.skipped = 0
+        self.bad_lines: list[dict[str, Any]] = []
+
+    def __iter__(self) -> Iterator[Record]:
+        others: set[str] = set()
+        found = False
+        with _progress(self._file) as file:
+            for record in read(io.TextIOWrapper(file, "utf-8-sig", errors="replace"), self._note_bad):
+                self._usable = True
+                if self._device in (None, record.device):
+                    found = True
+                    yield record
+                elif len(others) < 200:
+                    others.add(record.device)
+        if not self._usable:
+            raise BadInput(f"{self.name}: no trace records; `fieldq trace --json` writes them")
+        if self._device is not None and not found:
+            hint = suggest(self._device, sorted(others))
+            raise BadInput(_printable(f'{self.name}: no record is of device "{self._device}"{hint}'))
+
+    def _note_bad(self, number: int, reason: str) -> None:
+        self.skipped += 1
+        if self.skipped <= _NAMED_BAD_LINES:
+            self.bad_lines.append({"line_number": number, "reason": reason})
+            print(_printable(f"{self.name}:{number}: {reason}"), file=sys.stderr)
+        elif self.skipped >= _HOPELESS and not self._usable:
+            raise BadInput(f"{self.name}: none of the first {number} lines is a trace record")
+
+
+@contextmanager
+def _progress(file: BinaryIO) -> Iterator[BinaryIO]:
+    with ExitStack() as stack:
+        if sys.stderr.isatty() and not file.isatty():
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+            if size := os.fstat(file.fileno()).st_size:
+                file = bar.wrap_file(file, size, description="Reading")
+            else:
+                bar.add_task("Reading", total=None)
+        yield file
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"))
+@click.option("--request", metavar="ID", help="Explain this one request.")
+@click.option("--device", metavar="NAME", help="Read only this device's records.")
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a page with plots.")
+@click.option(
+    "--slowest", type=click.IntRange(1, 1000), default=10, show_default=True, help="Requests to list."
+)
+@click.option(
+    "--slow-after-ms",
+    type=click.IntRange(min=1),
+    default=500,
+    show_default=True,
+    help="A longer response is slow, whatever the baseline.",
+)
+@click.option(
+    "--baud", type=click.IntRange(min=1), default=9600, show_default=True, help="To judge transfer times by."
+)
+@json_option
+def report(
+    file: BinaryIO,
+    request: str | None,
+    device: str | None,
+    html: Path | None,
+    slowest: int,
+    slow_after_ms: int,
+    baud: int,
+    as_json: bool,
+) -> None:
+    """Show where the time went in a trace FILE (- for stdin).
+
+    Bad lines are named and left out, and the exit status is then 1.
+    """
+    trace = _Trace(file, device)
+    if html and request is not None:
+        raise BadInput("--html shows a whole trace; leave out --request, or narrow it with --device")
+    if html and html.exists() and Path(trace.name).exists() and html.samefile(trace.name):
+        raise BadInput(f"{html}: the page would overwrite the trace; give --html another name")
+    if request is not None:
+        result = explain_request(trace, request)
+        if result is None:
+            raise BadInput(f'{trace.name}: no record has the request_id "{request}"')
+    else:
+        analysis = Analysis(
+            slowest=slowest, slow_after_s=slow_after_ms / 1e3, baud=baud, timelines=bool(html)
+        )
+        try:
+            result = analysis.run(trace)
+        except TooManyDevices as error:
+            raise BadInput(f"{trace.name}:{error}") from None
+    result |= {"skipped": trace.skipped, "bad_lines": trace.bad_lines}
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+    else:
+        lines = _report_lines(result) if request is None else _request_lines(result)
+        click.echo("\n".join(map(_printable, lines)))
+    if html:
+        try:
+            html.write_text(
+                page.render(Path(trace.name).name, result, analysis.timelines), "utf-8", "replace"
+            )
+        except OSError as error:
+            raise BadInput(f"{html}: cannot write the page: {error.strerror}") from None
+    if trace.skipped:
+        raise click.ClickException(f"{trace.name}: bad lines left out: {trace.skipped}")
+
+
+def _printable(text: str) -> str:
+    """Names in a trace must not steer the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _columns(rows: list[tuple[str, ...]], left: int) -> Iterator[str]:
+    """Plain padding: a rich table for each of 500 devices takes seconds."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = [
+            cell.ljust(widths[at]) if at < left else cell.rjust(widths[at]) for at, cell in enumerate(row)
+        ]
+        yield "  " + "  ".join(cells).rstrip()
+
+
+def _report_lines(report: dict[str, Any]) -> Iterator[str]:
+    for name, device in report["devices"].items():
+        yield f"{name}: {device['verdict']['code']}"
+        yield f"  {device['verdict']['summary']} {extent(device)}".rstrip()
+        results = [f"{result} {count:,}" for result, count in device["results"].items() if result != "-"]
+        yield f"  Records: {device['records']:,}" + (f" ({', '.join(results)})" if results else "")
+        rows = [
+            (stage, f"{figures['count']:,}", *(f"{figures[column]:.2f}" for column in page.COLUMNS))
+            for stage, figures in device["timings_ms"].items()
+        ]
+        yield from _columns([("stage, ms", "count", *page.COLUMNS), *rows], left=1)
+        yield ""
+    yield "Slowest requests"
+    yield from _job_table(report["slowest"])
+    for note in report["notes"]:
+        yield from ("", note)
+
+
+def _job_table(jobs: list[dict[str, Any]]) -> Iterator[str]:
+    rows: list[tuple[str, ...]] = [("request", "device", "result", "longest stage", "total, ms", "line")]
+    for job in jobs:
+        labels = (job["request_id"], job["device_id"], job["error"] or job["result"], job["dominant"])
+        total_ms = job["timings_ms"].get("total")
+        total = "-" if total_ms is None else f"{total_ms:.2f}"
+        rows.append((*(label or "-" for label in labels), total, str(job["line_number"])))
+    return _columns(rows, left=4)
+
+
+def _request_lines(job: dict[str, Any]) -> Iterator[str]:
+    timings = job["timings_ms"]
+    labels = ", ".join(filter(None, (job["kind"], job["result"], job["error"], job["time"])))
+    yield f"Request {job['request_id']} on {job['device_id']}" + (f" ({labels})" if labels else "")
+    yield job["summary"]
+    if job["transactions"] > 1:
+        yield f"Stages are summed over its {job['transactions']} transactions."
+    whole_ms = sum(timings.get(part, 0.0) for part in PARTS) or 1.0
+    for stage in (*PARTS, "total"):
+        if stage in timings:
+            bar = "#" * round(40 * timings[stage] / whole_ms) if stage in PARTS else ""
+            yield f"  {stage:<16} {timings[stage]:>10.2f} ms  {bar}".rstrip()
+    if job["others"]:
+        yield from ("", f"That is the slowest of {job['matches']} jobs with this id. The next:")
+        yield from _job_table(job["others"])

@@ -1,0 +1,1 @@
+"""Analysis of a trace file: what `fieldq report` prints."""

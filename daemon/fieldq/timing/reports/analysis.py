@@ -1,0 +1,176 @@
+"""A whole trace, by device and stage, in memory that does not grow with its length."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from fieldq.plant import Line, Protocol, Transport
+from fieldq.timing.reports.reader import PARTS, REPORT_STAGES, Record
+from fieldq.timing.reports.replay import LineReplay
+from fieldq.timing.reports.requests import CANNOT_TELL, Slowest
+from fieldq.timing.stages import SERVICE, WAIT, Durations
+from fieldq.timing.verdicts import Verdict
+from fieldq.timing.window import Window
+
+MAX_DEVICES = 10_000
+_MAX_KINDS = 32
+"""Of results, and of clocks that are listed."""
+_MAX_TIMELINES = 4
+_POINTS = 240
+_PENDING = 20_000
+
+
+class TooManyDevices(ValueError):
+    pass
+
+
+class Timeline:
+    """The longest wait and service in each step of time on one clock. The step doubles as the trace grows."""
+
+    def __init__(self) -> None:
+        self.step_s = 2.0**-10
+        self.points: dict[float, tuple[float, float]] = {}
+
+    def add(self, at: float, wait_s: float, service_s: float) -> None:
+        step = at // self.step_s
+        known = self.points.get(step)
+        if known is None:
+            self.points[step] = (wait_s, service_s)
+            if len(self.points) > _POINTS:
+                self._coarsen()
+        elif wait_s > known[0] or service_s > known[1]:
+            self.points[step] = (max(wait_s, known[0]), max(service_s, known[1]))
+
+    def _coarsen(self) -> None:
+        fine, step_s = self.points, self.step_s
+        self.points = {}
+        while len({step * step_s // self.step_s for step in fine}) > _POINTS * 0.75:
+            self.step_s *= 2
+        for step, spans in fine.items():
+            self.add(step * step_s, *spans)
+
+
+@dataclass(slots=True)
+class _DeviceTrace:
+    pending: list[Durations] = field(default_factory=list)
+    windows: list[Window] = field(default_factory=lambda: [Window(5000, bits=7) for _ in REPORT_STAGES])
+    results: Counter[str] = field(default_factory=Counter)
+    periods: Counter[str] = field(default_factory=Counter)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    timelines: dict[str, Timeline] = field(default_factory=dict)
+
+    def fold(self) -> None:
+        for window, column in zip(self.windows, zip(*self.pending, strict=True), strict=False):
+            window.add([seconds for seconds in column if seconds is not None])
+        self.pending.clear()
+
+    def describe(self) -> dict[str, Any]:
+        stages = {name: w.summary() for name, w in zip(REPORT_STAGES, self.windows, strict=True) if w.count}
+        records = self.results.total()
+        shares = {part: stages[part]["mean"] * stages[part]["count"] for part in PARTS if part in stages}
+        code = max(self.periods, key=lambda code: (code != "ok", self.periods[code]))
+        return {
+            "records": records,
+            "results": dict(self.results.most_common()),
+            "verdict": self.verdicts[code].payload(),
+            "periods": dict(self.periods.most_common()),
+            "dominant": max(shares, key=shares.__getitem__, default=None),
+            "timings_ms": stages,
+        }
+
+
+class Analysis:
+    def __init__(self, *, slowest: int, slow_after_s: float, baud: int, timelines: bool) -> None:
+        self._slow_after_s, self._baud, self._keep_timelines = slow_after_s, baud, timelines
+        self._devices: dict[str, _DeviceTrace] = {}
+        self._lines: dict[tuple[str, str], LineReplay] = {}
+        self._slowest = Slowest(slowest)
+        self._clocks: list[str] = []
+        self._unsynced = False
+
+    def run(self, records: Iterable[Record]) -> dict[str, Any]:
+        """The report as JSON data, with the devices that are in trouble first."""
+        count = 0
+        for count, record in enumerate(records, 1):
+            self._add(record)
+            if count % _PENDING == 0:
+                self._fold()
+        self._fold()
+        self._end_replays()
+        devices = {name: self._devices[name].describe() for name in sorted(self._devices)}
+        return {
+            "records": count,
+            "clocks": self._clocks,
+            "notes": self._notes(devices.values()),
+            "devices": dict(sorted(devices.items(), key=lambda item: item[1]["verdict"]["code"] == "ok")),
+            "slowest": self._slowest.explain(),
+        }
+
+    def timelines(self, device: str) -> dict[str, Timeline]:
+        """By clock."""
+        return self._devices[device].timelines
+
+    def _add(self, record: Record) -> None:
+        trace, get = self._devices.get(record.device), record.fields.get
+        if trace is None:
+            if len(self._devices) >= MAX_DEVICES:
+                raise TooManyDevices(f"{record.line_number}: more than {MAX_DEVICES} devices; use --device")
+            trace = self._devices[record.device] = _DeviceTrace()
+        trace.pending.append(record.spans)
+        result = str(get("error") or get("result") or "-")
+        trace.results[result if result in trace.results or len(trace.results) < _MAX_KINDS else "other"] += 1
+        self._slowest.add(record)
+        if get("clock_synced") is False:
+            self._unsynced = True
+        key = (str(get("worker_id") or record.device), record.clock)
+        replay = self._lines.get(key) or self._begin_replay(*key)
+        if replay.add(record):
+            self._judge(replay)
+        if self._keep_timelines:
+            timeline = trace.timelines.get(record.clock)
+            if timeline is None and len(trace.timelines) < _MAX_TIMELINES:
+                timeline = trace.timelines[record.clock] = Timeline()
+            if timeline and (service_s := record.spans[SERVICE]) is not None:
+                timeline.add(record.end, record.spans[WAIT] or 0.0, service_s)
+
+    def _begin_replay(self, name: str, clock: str) -> LineReplay:
+        if len(self._lines) >= MAX_DEVICES:
+            self._end_replays()
+        if clock not in self._clocks and len(self._clocks) < _MAX_KINDS:
+            self._clocks.append(clock)
+        line = Line(name, Transport.SERIAL, Protocol.MODBUS_RTU, port=name, baud=self._baud)
+        replay = self._lines[name, clock] = LineReplay(line, self._slow_after_s)
+        return replay
+
+    def _end_replays(self) -> None:
+        while self._lines:
+            self._judge(self._lines.popitem()[1])
+
+    def _judge(self, replay: LineReplay) -> None:
+        for device, verdict in replay.judge():
+            self._devices[device].periods[verdict.code] += 1
+            self._devices[device].verdicts[verdict.code] = verdict
+
+    def _fold(self) -> None:
+        for trace in self._devices.values():
+            trace.fold()
+
+    def _notes(self, devices: Iterable[dict[str, Any]]) -> list[str]:
+        notes = []
+        if any("after_first_byte" in device["timings_ms"] for device in devices):
+            notes.append(f"{CANNOT_TELL} Their sum is shown as `after_first_byte`.")
+        if len(self._clocks) > 1:
+            notes.append("The records come from several clocks. Stamps are compared only within one clock.")
+        if self._unsynced:
+            notes.append("The wall clock was not synchronized, so `time` may be wrong. No duration uses it.")
+        return notes
+
+
+def extent(device: dict[str, Any]) -> str:
+    """How much of the trace a device's verdict covers."""
+    periods = device["periods"]
+    if len(periods) == 1:
+        return ""
+    faults = ", ".join(f"{code} in {count}" for code, count in periods.items() if code != "ok")
+    return f"Of {sum(periods.values())} periods: {faults}."

@@ -1,0 +1,138 @@
+"""Where one request's time went."""
+
+import heapq
+from collections.abc import Iterable
+from typing import Any
+
+from fieldq.timing.reports.reader import PARTS, REPORT_STAGES, Record
+from fieldq.timing.stages import SERVICE, TOTAL
+from fieldq.timing.verdicts import ADVICE, span
+from fieldq.timing.window import ms
+
+CANNOT_TELL = "Without `last_byte`, the trace cannot tell transfer from processing."
+_MEANING = {
+    "wait": "It sat in the queue before its turn came; compare the arrival rate with the service rate.",
+    "line_wait": f"It sat in the queue, mostly while other devices had the line. {ADVICE['line_wait']}",
+    "prepare": f"The program was slow to send it. {ADVICE['prepare']}",
+    "response": f"The device or the network was slow to answer. {ADVICE['response']}",
+    "timeout": f"No valid reply came, and this is the time waited. {ADVICE['response']}",
+    "transfer": f"The reply began, but was slow to arrive in full. {ADVICE['transfer']}",
+    "parse": f"The reply was in, and the program was slow to read it. {ADVICE['parse']}",
+    "stall": f"The program stalled while the reply was due; the device is not to blame. {ADVICE['parse']}",
+    "finish": f"The program was slow to store or publish the result. {ADVICE['finish']}",
+    "storage": f"Most of that was spent waiting for a commit. {ADVICE['storage']}",
+    "after_first_byte": f"The device had begun to answer. {CANNOT_TELL}",
+}
+_MAX_OPEN = 2000
+
+
+class Job:
+    """The records of one request on one device and one clock."""
+
+    def __init__(self, record: Record) -> None:
+        self.first = self.last = record
+        self.spans = record.spans
+        self.transactions = 1
+        self.stalled_s, self.storage_s = record.stalled_s, record.stamps.storage_s
+
+    def add(self, record: Record) -> None:
+        pairs = zip(self.spans, record.spans, strict=True)
+        self.spans = tuple(b if a is None else a + (b or 0.0) for a, b in pairs)
+        self.last = record
+        self.transactions += 1
+        self.stalled_s += record.stalled_s
+        self.storage_s += record.stamps.storage_s
+
+    def explain(self) -> dict[str, Any]:
+        stages = {name: s for name, s in zip(REPORT_STAGES, self.spans, strict=True) if s is not None}
+        dominant = max((part for part in PARTS if part in stages), key=stages.__getitem__, default=None)
+        labels = {key: self.last.fields.get(key) for key in ("kind", "result", "error", "time")}
+        return {
+            "request_id": self.first.request,
+            "device_id": self.first.device,
+            "clock_id": self.first.clock,
+            **{key: None if label is None else str(label) for key, label in labels.items()},
+            "line_number": self.first.line_number,
+            "transactions": self.transactions,
+            "timings_ms": {name: ms(seconds) for name, seconds in stages.items()},
+            "dominant": dominant,
+            "summary": self._summary(dominant, stages),
+        }
+
+    def _summary(self, dominant: str | None, stages: dict[str, float]) -> str:
+        if dominant is None:
+            fate = self.last.fields.get("error") or self.last.fields.get("result")
+            return f"It was never sent ({fate})." if fate else "It has too few stamps for any stage."
+        longest_s = stages[dominant]
+        within = {
+            "wait": ("line_wait", stages.get("line_wait", 0.0)),
+            "prepare": ("storage", self.storage_s),
+            "finish": ("storage", self.storage_s),
+            "parse": ("stall", self.stalled_s),
+            "response": (
+                "timeout",
+                longest_s if self.last.stamps.trouble and "transfer" not in stages else 0,
+            ),
+        }
+        cause, cause_s = within.get(dominant, (dominant, 0.0))
+        whole_s = sum(stages.get(part, 0.0) for part in PARTS)
+        summary = f"{span(longest_s)} of {span(whole_s)} went to `{dominant}`. "
+        summary += _MEANING[cause if cause_s > longest_s / 2 else dominant]
+        if "after_first_byte" in stages and dominant != "after_first_byte":
+            summary += f" {CANNOT_TELL}"
+        return summary
+
+
+class Slowest:
+    """The slowest jobs seen. Steps are joined by adding durations, never by subtracting stamps."""
+
+    def __init__(self, keep: int) -> None:
+        self._keep = keep
+        self._heap: list[tuple[float, int, Job]] = []
+        self._open: dict[tuple[str, str, str], Job] = {}
+        self.jobs = 0
+
+    def add(self, record: Record) -> None:
+        step = record.fields.get("step")
+        if type(step) is not int:
+            if len(self._heap) < self._keep or _length_s(record.spans) > self._heap[0][0]:
+                self._close(Job(record))
+            else:
+                self.jobs += 1
+            return
+        key = (record.request, record.device, record.clock)
+        job = self._open.pop(key, None)
+        if job and step > job.last.fields["step"]:
+            job.add(record)
+        else:
+            if job:
+                self._close(job)
+            job = Job(record)
+        self._open[key] = job
+        if len(self._open) > _MAX_OPEN:
+            self._close(self._open.pop(next(iter(self._open))))
+
+    def explain(self) -> list[dict[str, Any]]:
+        """Slowest first."""
+        while self._open:
+            self._close(self._open.popitem()[1])
+        return [job.explain() for _, _, job in sorted(self._heap, reverse=True)]
+
+    def _close(self, job: Job) -> None:
+        self.jobs += 1
+        push = heapq.heappush if len(self._heap) < self._keep else heapq.heappushpop
+        push(self._heap, (_length_s(job.spans), -job.first.line_number, job))
+
+
+def _length_s(spans: tuple[float | None, ...]) -> float:
+    return spans[TOTAL] or spans[SERVICE] or 0.0
+
+
+def explain_request(records: Iterable[Record], request: str) -> dict[str, Any] | None:
+    """The slowest job with that id. Senders reuse ids, so `others` lists up to ten more."""
+    slowest = Slowest(11)
+    for record in records:
+        if record.request == request:
+            slowest.add(record)
+    jobs = slowest.explain()
+    return {**jobs[0], "matches": slowest.jobs, "others": jobs[1:]} if jobs else None
