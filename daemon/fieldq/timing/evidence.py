@@ -24,6 +24,7 @@ class Situation:
     """The job in service: "prepare", "response", "transfer", "finish" or "storage", and seconds in it."""
     continuous: bool = False
     line_use: float = 0.0
+    """From 0 to 1. Like the neighbour's share, over some seconds at least: polls come in rounds."""
     neighbour: tuple[str, float] | None = None
     """The other device with the largest share of line time lately, and that share."""
     line_continuous: bool = False

@@ -235,9 +235,11 @@ def _line_contended(e: Evidence, bar: float) -> Verdict | None:
         # Taking turns is normal. It is a fault once work is lost or one device hogs it.
         hogged = (
             not now.line_continuous
+            and recent.transactions >= 2 * bar
             and now.line_use >= 0.6 + 0.2 * bar
             and share >= 0.4 + 0.2 * bar
-            and waited_s >= bar * max(0.05, 2 * recent.service_s / recent.transactions)
+            # The wait comes and goes as their rounds drift, so the verdict stays while the hog does.
+            and (bar < 1 or waited_s >= max(0.05, recent.service_s / recent.transactions))
         )
         starved = _skips_polls(e, bar) and recent.line_wait_s >= 0.1 * bar * recent.seconds
         if not (hogged or starved or _backed_up(e, bar)):
@@ -269,6 +271,9 @@ def _overloaded(e: Evidence, bar: float) -> Verdict | None:
         return None
     arrived, served = recent.arrived / recent.seconds, recent.completed / recent.seconds
     service_s = recent.service_s / recent.transactions
+    odd_s = recent.slow_s + recent.dragged_s + recent.prepare_s + recent.parse_s + recent.finish_s
+    if bar == 1 and (odd_s > recent.service_s / 2 or e.stuck_s > max(0.1, 4 * service_s)):
+        return None  # Service is not steady, and another rule will soon have seen enough to say why.
     if backed_up:
         summary = f"Jobs arrive at {arrived:.1f}/s and are served at {served:.1f}/s; {e.situation.depth} wait"
         if (drained := drained_in_s(e)) is not None:
@@ -319,12 +324,12 @@ def diagnose(evidence: Evidence, standing: str = "ok") -> Verdict:
 class Judge:
     """Changes its verdict only on a second look, and is slow to clear a fault that has come back before."""
 
-    __slots__ = ("_cleared", "_doubted", "_seen_at", "_stay_s", "_window_s", "verdict")
+    __slots__ = ("_cleared", "_doubts", "_seen_at", "_stay_s", "_window_s", "verdict")
 
     def __init__(self, window_s: float) -> None:
         self.verdict = _OK
         self._window_s = window_s
-        self._doubted = False
+        self._doubts: tuple[str, ...] = ()
         self._seen_at = 0.0
         self._stay_s = 0.0
         self._cleared: tuple[str, float] = ("ok", 0.0)
@@ -337,16 +342,17 @@ class Judge:
         standing = self.verdict.code
         found = diagnose(evidence, standing)
         if not self._beyond_doubt(found):
-            staying = found.code == "ok" and now - self._seen_at < self._stay_s
-            if staying or not self._doubted:
-                self._doubted = not staying
+            if found.code == "ok" and now - self._seen_at < self._stay_s:
+                return self.verdict
+            if found.code not in self._doubts:
+                self._doubts += (found.code,)
                 return self.verdict
         if found.code == "ok" != standing:
             self._cleared = (standing, now)
         elif found.code != standing:
             code, cleared_at = self._cleared
             self._stay_s = self._window_s if code == found.code and now - cleared_at < self._window_s else 0.0
-        self.verdict, self._seen_at, self._doubted = found, now, False
+        self.verdict, self._seen_at, self._doubts = found, now, ()
         return found
 
     def _beyond_doubt(self, found: Verdict) -> bool:

@@ -54,7 +54,7 @@ class Timeline:
 @dataclass(slots=True)
 class _DeviceTrace:
     pending: list[Durations] = field(default_factory=list)
-    windows: list[Window] = field(default_factory=lambda: [Window(5000, bits=7) for _ in REPORT_STAGES])
+    windows: list[Window] = field(default_factory=lambda: [Window(2000, bits=7) for _ in REPORT_STAGES])
     results: Counter[str] = field(default_factory=Counter)
     periods: Counter[str] = field(default_factory=Counter)
     verdicts: dict[str, Verdict] = field(default_factory=dict)

@@ -57,7 +57,7 @@ def read(file: TextIO, on_bad: Callable[[int, str], None]) -> Iterator[Record]:
 
 def _parse(number: int, text: str) -> Record:
     try:
-        fields = from_json(text)
+        fields = from_json(text, cache_strings="keys")
     except ValueError as error:
         reason = str(error).partition(" at line ")[0]
         raise BadRecord(f"not JSON ({reason}); a trace is UTF-8 text with one JSON object a line") from None
