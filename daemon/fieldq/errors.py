@@ -30,6 +30,11 @@ class Refusal(Exception):
         self.detail = detail
         self.retry_after_s = retry_after_s
 
+    def fields(self) -> dict[str, object]:
+        """Its part of a result."""
+        fields: dict[str, object] = {"error": self.error, "detail": self.detail}
+        return fields if self.retry_after_s is None else fields | {"retry_after_s": self.retry_after_s}
+
 
 def suggest(word: str, choices: list[str]) -> str:
     """The tail of a message about a misspelt name: `; did you mean "bus"?`, or nothing."""

@@ -137,7 +137,7 @@ class Line:
         """One character's time on the wire; 0 where there is no known wire."""
         if not self.baud:
             return 0.0
-        data_bits, parity, stop_bits = self.format
+        data_bits, parity, stop_bits = tuple(self.format)
         return (1 + int(data_bits) + (parity != "N") + int(stop_bits)) / self.baud
 
     @property

@@ -1,0 +1,131 @@
+"""What passes between a line's worker and a protocol."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from fieldq.errors import Error
+from fieldq.plant import Point, Table, Value
+from fieldq.timing.stamps import Trouble
+
+BUSY = 6
+BUSY_DELAY_S = 0.1
+"""Before the first retry; it doubles for each of the next."""
+NO_ANSWER_FURTHER_ALONG = (10, 11)
+
+Values = dict[str, Value | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One frame, ready for the wire, and what its reply must look like."""
+
+    unit: int
+    frame: bytes
+    shape: bytes
+    """How the reply's PDU begins. On a line with no transaction ids, this is all that tells replies apart."""
+    reply_size: int
+    """The length of the reply's PDU."""
+    reply_bytes: int
+    """The length of the reply on the wire; 0 if none will come."""
+    writes: bool = False
+    idempotent: bool = True
+    acknowledged: bool = True
+    """False for a write whose success gets no reply."""
+    probe: bool = False
+    """Any sign of life will do, so its answer may be an earlier probe's."""
+    any_unit: bool = False
+    any_transaction_id: bool = False
+    text: "TextReply | None" = None
+
+
+@dataclass(frozen=True, slots=True)
+class TextReply:
+    terminator: bytes
+    encoding: str
+    patterns: tuple[re.Pattern[str], ...]
+    error: re.Pattern[str] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """A transaction that gave no data."""
+
+    trouble: Trouble
+    detail: str
+    code: int | None = None
+    refused: bool = False
+    """The request was surely not executed."""
+    maybe_echo: bool = False
+    """A perfect reply came, which may have been the request's own echo."""
+    spoils_link: bool = False
+
+    @property
+    def shows_life(self) -> bool:
+        return self.trouble is Trouble.EXCEPTION and self.code not in NO_ANSWER_FURTHER_ALONG
+
+    @property
+    def error(self) -> Error:
+        if self.trouble is Trouble.EXCEPTION:
+            return Error.DEVICE_EXCEPTION
+        return Error.TIMEOUT if self.trouble is Trouble.TIMEOUT else Error.LINK_ERROR
+
+
+Reply = bytes | Fault
+"""A reply's data, or why there is none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """One write of a command, encoded when the command arrived."""
+
+    point: str
+    """A Modbus client's write may land on several, which are joined by "/"."""
+    value: Value
+    raw: Value
+    wire: str
+    """In hex, what goes to the device, less any framing. A config change must leave it as it is."""
+    idempotent: bool
+
+    @property
+    def points(self) -> list[str]:
+        return self.point.split("/")
+
+
+class Block(Protocol):
+    """Points that one request reads."""
+
+    def decode(self, data: bytes, values: Values, quality: dict[str, str]) -> None: ...
+
+
+class Driver(Protocol):
+    """A device's protocol: its points and values as requests. A new protocol is a Driver and a Framer."""
+
+    def read(
+        self, table: Table, start: int, count: int, points: Sequence[Point]
+    ) -> tuple[Request, Block]: ...
+
+    def probes(self, points: Sequence[Point], may_read: "MayRead") -> list[Request]:
+        """Harmless requests for a device that polls `points`, with replies of as many shapes as can be."""
+
+    def encode(self, point: Point, value: object) -> Write:
+        """Raises Refusal."""
+
+    def read_before(self, write: Write) -> Request | None:
+        """The read that must come right before a write that changes only part of a register."""
+
+    def write(self, write: Write, before: bytes | None) -> Request: ...
+
+    def read_back(self, write: Write) -> Request | None: ...
+
+    def shows(self, write: Write, data: bytes) -> bool:
+        """Whether the reply to `read_back` holds the written value."""
+
+
+class MayRead(Protocol):
+    def __call__(self, table: Table, start: int, count: int) -> bool: ...
+
+
+def show(data: bytes, limit: int = 40) -> str:
+    return data[:limit].hex(" ").upper() + (" ..." if len(data) > limit else "")

@@ -1,0 +1,59 @@
+"""The only module that imports pymodbus, whose API moves between minor versions.
+
+Its client is never used: that resends writes.
+"""
+
+import struct
+
+from pymodbus.framer.base import FramerAscii, FramerBase, FramerRTU, FramerSocket
+from pymodbus.pdu import data_message as pdus
+
+from fieldq.plant import Protocol
+
+_READS = {
+    1: pdus.PDUreadCoils,
+    2: pdus.PDUreadDiscreteInputs,
+    3: pdus.PDUreadHoldingRegisters,
+    4: pdus.PDUreadInputRegisters,
+}
+_ASCII = FramerAscii(False, None)
+_FRAMERS: dict[Protocol, FramerBase] = {
+    Protocol.MODBUS_TCP: FramerSocket(False, None),
+    Protocol.MODBUS_RTU: FramerRTU(False, None),
+    Protocol.MODBUS_ASCII: _ASCII,
+}
+
+
+def read_pdu(function: int, address: int, count: int) -> bytes:
+    pdu: bytes = _READS[function](True, 0, address=address, count=count).to_bytes()
+    return pdu[1:]
+
+
+def write_pdu(function: int, address: int, data: bytes) -> bytes:
+    """For functions 5, 6, 15 and 16. `data` holds registers, or one coil as function 5 spells it."""
+    words = struct.unpack(f">{len(data) // 2}H", data)
+    if function == 15:
+        return pdus.PDUwriteMultipleCoils(True, 0, address=address, bits=[bool(words[0])]).to_bytes()[1:]
+    if function == 16:
+        return pdus.PDUwriteMultipleRegisters(True, 0, address=address, registers=words).to_bytes()[1:]
+    # Function 5 has the layout of 6, and pymodbus's own class for it cannot send a vendor's odd "on" value.
+    single = pdus.PDUwriteSingleRegister(True, 0, address=address, registers=words).to_bytes()
+    return bytes([function]) + single[2:]
+
+
+def mask_write_pdu(address: int, keep: int, bits: int) -> bytes:
+    return pdus.PDUmaskWriteRegister(True, 0, address=address, and_mask=keep, or_mask=bits).to_bytes()[1:]
+
+
+def frame(protocol: Protocol, unit: int, pdu: bytes) -> bytes:
+    """A Modbus TCP frame gets transaction id 0, which its framer replaces at each send."""
+    return _FRAMERS[protocol].intern_encode(bytes([unit]) + pdu, 0)
+
+
+def crc_holds(rtu_frame: bytes) -> bool:
+    return FramerRTU.compute_CRC(rtu_frame) == 0
+
+
+def ascii_message(ascii_frame: bytes) -> bytes:
+    """The unit and PDU in one whole frame; empty if it is not valid."""
+    return _ASCII.intern_decode(ascii_frame)[3]
