@@ -1,0 +1,151 @@
+"""Jobs that read points, a block at a time. Polls and reads differ only in how they start and end."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from fieldq.errors import Error
+from fieldq.lines.station import Station
+from fieldq.plant import Point, Priority
+from fieldq.protocols.messages import BUSY, BUSY_DELAY_S, Block, Fault, Reply, Request, Values
+from fieldq.scheduling.jobs import Transaction
+from fieldq.scheduling.planner import Span
+from fieldq.timing.stamps import Trouble
+
+_REFUSALS = (2, 3)
+# Silences in a row, with the device answering in between, before a block is taken to be the cause.
+_SILENCES_OF_NEW_BLOCK = 2
+_SILENCES_OF_PROVEN_BLOCK = 8
+_SKIP_SILENT_S = 60.0
+
+
+class Planned:
+    """A request, how to decode its reply, and how it has fared."""
+
+    __slots__ = ("block", "proven", "request", "silences", "skip_until", "span")
+
+    def __init__(self, request: Request, block: Block, span: Span | None) -> None:
+        self.request = request
+        self.block = block
+        self.span = span
+        self.proven = False
+        self.silences = 0
+        self.skip_until = 0.0
+
+
+def plan(station: Station, points: Sequence[Point]) -> list[Planned]:
+    read = station.driver.read
+    return [Planned(*read(s.table, s.start, s.count, s.points), s) for s in station.planner.plan(points)]
+
+
+class Reading(ABC):
+    kind: str
+    request_id: str | None = None
+    priority = Priority.NORMAL
+    rank: int
+    keeps_its_place: bool
+
+    def __init__(self, station: Station) -> None:
+        self.station = station
+        self.blocks: list[Planned] = []
+        self.values: Values = {}
+        self.quality: dict[str, str] = {}
+        self.fault: Fault | None = None
+        self.wall_s = 0.0
+        """When the oldest of its values was read."""
+        self.waiting: Transaction | None = None
+        self._position = self._step = self._retries = 0
+
+    @abstractmethod
+    def _ended(self, last: Transaction, state: str, error: Error | None, detail: str | None) -> None: ...
+
+    def begin(self, now: float) -> None:
+        self.values, self.quality, self.fault, self.wall_s = {}, {}, None, 0.0
+        self._position = self._step = self._retries = 0
+        self._queue(now, first=False)
+
+    def done(self, transaction: Transaction, reply: Reply) -> None:
+        station, planned = self.station, self.blocks[self._position]
+        if isinstance(reply, Fault):
+            self._failed(planned, reply)
+        else:
+            planned.block.decode(reply, self.values, self.quality)
+            if not self.wall_s:
+                self.wall_s = station.context.clock.wall()
+            if planned.silences or not planned.proven:
+                self._succeeded(planned)
+            self._position += 1
+        transaction.parse_done = now = station.now()
+        while self._position < len(self.blocks) and now < self.blocks[self._position].skip_until:
+            self._blank(self.blocks[self._position], Error.TIMEOUT)
+            self._position += 1
+        if self._position < len(self.blocks):
+            self._next(transaction, now)
+            return
+        self.waiting = None
+        station.meter.completed += 1
+        if fault := self.fault:
+            self._ended(transaction, "failed", fault.error, fault.detail)
+        else:
+            self._ended(transaction, "done", None, None)
+
+    def late(self, transaction: Transaction, reply: Reply) -> None:  # noqa: B027
+        """An old value never gets a new time."""
+
+    def abandon(self, transaction: Transaction, state: str, error: Error, detail: str) -> None:
+        """Ends it while it waits in the queue."""
+        self.station.queue.remove(self.rank, transaction)
+        self.waiting = None
+        for planned in self.blocks[self._position :]:
+            self._blank(planned, error)
+        for planned in self.blocks:
+            planned.silences = 0
+        transaction.result, transaction.error = state, error
+        self.station.meter.drops["Expired" if state == "expired" else error] += 1
+        self._ended(transaction, state, error, detail)
+
+    def _next(self, transaction: Transaction, now: float) -> None:
+        self.station.complete(transaction)
+        self._step += 1
+        self._queue(now, first=self.keeps_its_place)
+
+    def _queue(self, now: float, first: bool) -> None:
+        self.waiting = transaction = Transaction(self, self.blocks[self._position].request, now, self._step)
+        self.station.put(self.rank, transaction, first)
+
+    def _succeeded(self, planned: Planned) -> None:
+        if planned.span and not planned.proven:
+            self.station.planner.answered(planned.span)
+        planned.proven, planned.silences = True, 0
+
+    def _failed(self, planned: Planned, fault: Fault) -> None:
+        station = self.station
+        if fault.code == BUSY and self._retries < station.device.busy_retries:
+            station.rest_until = station.now() + BUSY_DELAY_S * 2**self._retries
+            self._retries += 1
+            return
+        # A device may close an idle connection just as a request sets out.
+        if fault.trouble is Trouble.LINK and not self._retries and self.kind == "read":
+            self._retries += 1
+            return
+        planned.silences += fault.trouble is Trouble.TIMEOUT
+        ignored = planned.silences >= (
+            _SILENCES_OF_PROVEN_BLOCK if planned.proven else _SILENCES_OF_NEW_BLOCK
+        )
+        if planned.span and (ignored or (fault.refused and fault.code in _REFUSALS)):
+            if station.planner.refused(planned.span):
+                self.blocks[self._position : self._position + 1] = plan(station, planned.span.points)
+                station.plan_version += 1
+                return
+            if ignored and self._position:
+                planned.skip_until = station.now() + _SKIP_SILENT_S
+            names = ", ".join(point.name for point in planned.span.points)
+            station.log.say(station.now(), logging.WARNING, f"cannot read {names}. {fault.detail}")
+        self.fault = fault
+        self._blank(planned, fault.error)
+        self._position += 1
+
+    def _blank(self, planned: Planned, error: Error) -> None:
+        for point in planned.span.points if planned.span else ():
+            self.values[point.name] = None
+            self.quality[point.name] = error

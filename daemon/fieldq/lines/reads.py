@@ -1,0 +1,197 @@
+"""Reads on demand."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from fieldq.clock import rfc3339
+from fieldq.errors import Error, Refusal, suggest
+from fieldq.lines.context import Context
+from fieldq.lines.readings import Planned, Reading, plan
+from fieldq.lines.station import Station
+from fieldq.lines.worker import LineWorker
+from fieldq.plant import NEVER, Device, Metrics, Point, Priority, Protocol, Table
+from fieldq.protocols.messages import Reply, Values
+from fieldq.protocols.modbus import ModbusDriver
+from fieldq.scheduling.health import Presence
+from fieldq.scheduling.jobs import READ, NoCommands, Transaction
+from fieldq.scheduling.queue import queue_full
+
+Answer = Callable[[dict[str, Any]], None]
+
+
+@dataclass(frozen=True, slots=True)
+class RawRange:
+    table: Table
+    start: int
+    count: int
+
+    def decode(self, data: bytes, values: Values, quality: dict[str, str]) -> None:
+        values["data"] = data.hex()
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """A read as a front end hands it in."""
+
+    device: str
+    id: str | int | None
+    points: tuple[str, ...] | None = None
+    """None: all that are polled or, if none is, all that can be read."""
+    raw: RawRange | None = None
+    """In place of points. The result's `values` then holds the reply's `data` in hex."""
+    priority: Priority = Priority.NORMAL
+    ttl_s: float | None = None
+    refusal: Refusal | None = None
+    """What its front end found wrong with it."""
+
+
+def read_result(ask: Ask, wall_s: float, state: str, refusal: Refusal | None = None) -> dict[str, Any]:
+    result: dict[str, Any] = {"id": ask.id, "device": ask.device, "state": state, "time": rfc3339(wall_s)}
+    result |= {"values": {}, "quality": {}, "error": None, "detail": None, "timings_ms": {}}
+    return result | refusal.fields() if refusal else result
+
+
+class Read(Reading):
+    kind = "read"
+    keeps_its_place = True
+
+    def __init__(self, station: Station, ask: Ask, answer: Answer) -> None:
+        """Raises Refusal."""
+        super().__init__(station)
+        self.request_id = None if ask.id is None else str(ask.id)
+        self.priority, self.rank = ask.priority, READ[ask.priority]
+        self._ask = ask
+        self._answer = answer
+        self._timings: Counter[str] = Counter()
+        self._expiry: asyncio.TimerHandle | None = None
+        self._expired = False
+        if ask.raw:
+            self.blocks = [self._raw(ask.raw)]
+            self._make_room()
+        else:
+            points = self._points()
+            self._make_room()
+            self.blocks = plan(station, points)
+
+    def start(self) -> None:
+        station, now = self.station, self.station.now()
+        station.meter.arrived += 1
+        station.meter.accepted += 1
+        ttl_s = station.device.queue.read_ttl_s if self._ask.ttl_s is None else self._ask.ttl_s
+        if ttl_s != NEVER:
+            self._expiry = station.context.loop.call_at(now + ttl_s, self.expire)
+        self.begin(now)
+        if station.health.presence is Presence.OFFLINE:
+            station.flush(Error.DEVICE_OFFLINE, f"The device is offline. {station.health.detail}")
+
+    def expire(self) -> None:
+        """Ends it, unless its last request is on the wire."""
+        self._expired = True
+        if self.waiting and self.waiting.dequeue is None:
+            self.abandon(
+                self.waiting, "expired", Error.TIMEOUT, "Its time to live ended before its turn came."
+            )
+
+    def done(self, transaction: Transaction, reply: Reply) -> None:
+        super().done(transaction, reply)
+        if self._expired:
+            self.expire()
+
+    def _points(self) -> list[Point]:
+        device, names = self.station.device, self._ask.points
+        if names is None:
+            readable = [point for point in device.points.values() if self._readable(point)]
+            points = [point for point in readable if point.poll_s != NEVER] or readable
+        else:
+            points = [self._point(name) for name in dict.fromkeys(names)]
+        if not points:
+            raise Refusal(Error.INVALID, "There is no point to read.")
+        return points
+
+    def _point(self, name: str) -> Point:
+        device = self.station.device
+        point = device.points.get(name)
+        if point is None:
+            hint = suggest(name, list(device.points))
+            raise Refusal(Error.INVALID, f'"{device.name}" has no point "{name[:64]}"{hint or "."}')
+        if not self._readable(point):
+            raise Refusal(Error.INVALID, f'"{name}" cannot be read.')
+        return point
+
+    def _readable(self, point: Point) -> bool:
+        device = self.station.device
+        if device.text:
+            return point.request is not None
+        return not device.broadcast and not self._forbidden(point.table, point.address, point.count)
+
+    def _forbidden(self, table: Table, start: int, count: int) -> bool:
+        ranges = self.station.device.never_read
+        return any(r.table is table and r.first < start + count and start <= r.last for r in ranges)
+
+    def _raw(self, raw: RawRange) -> Planned:
+        driver = self.station.driver
+        if not isinstance(driver, ModbusDriver) or self.station.device.broadcast:
+            raise Refusal(Error.INVALID, "This device has no registers to read.")
+        most = 2000 if raw.table.holds_bits else 125
+        if not (1 <= raw.count <= most and 0 <= raw.start <= 0x10000 - raw.count):
+            raise Refusal(Error.INVALID, f"A read takes 1 to {most} addresses between 0 and 65535.")
+        if self._forbidden(raw.table, raw.start, raw.count):
+            raise Refusal(Error.INVALID, "The range touches the device's `never_read`.")
+        return Planned(driver.read_raw(raw.table, raw.start, raw.count), raw, None)
+
+    def _make_room(self) -> None:
+        station = self.station
+        policy = station.device.queue
+        if station.queue.reads < policy.capacity:
+            return
+        victim = station.queue.oldest_read(self.rank) if policy.drop_policy == "drop_oldest" else None
+        if victim is None:
+            raise queue_full("reads", policy.capacity, station.meter.drain_rate())
+        assert isinstance(victim.job, Read)
+        victim.job.abandon(
+            victim, "dropped", Error.QUEUE_FULL, "A newer read took its place in a full queue."
+        )
+
+    def _next(self, transaction: Transaction, now: float) -> None:
+        super()._next(transaction, now)
+        self._timings.update(self.station.stages_ms(transaction))
+
+    def _ended(self, last: Transaction, state: str, error: Error | None, detail: str | None) -> None:
+        station = self.station
+        if self._expiry:
+            self._expiry.cancel()
+        last.complete = station.now()
+        self._timings.update(station.stages_ms(last))
+        result = read_result(self._ask, self.wall_s or station.context.clock.wall(), state)
+        result |= {"values": self.values, "quality": self.quality, "detail": detail}
+        result["error"] = None if state == "expired" else error
+        result["timings_ms"] = {stage: round(ms, 3) for stage, ms in self._timings.items()}
+        if self.fault and self.fault.code is not None:
+            result["exception_code"] = self.fault.code
+        if self._ask.raw:
+            result["sent"], result["heard"] = (frame.hex() for frame in last.frames)
+        self._answer(result)
+        station.complete(last)
+
+
+async def visit(
+    worker: LineWorker, context: Context, unit: int, ask: Ask, timeout_s: float
+) -> dict[str, Any]:
+    """The result of a raw read from a unit that has no queue of its own. Raises Refusal."""
+    if unit == 0 and worker.line.protocol is not Protocol.MODBUS_TCP:
+        raise Refusal(Error.INVALID, "Unit 0 is the broadcast address, which answers no read.")
+    device = Device(ask.device, worker.line.name, unit, timeout_s=timeout_s)
+    station = Station(device, worker, NoCommands(), context, Metrics(), None)
+    answer: asyncio.Future[dict[str, Any]] = context.loop.create_future()
+    read = Read(station, ask, lambda result: None if answer.done() else answer.set_result(result))
+    worker.visitors.add(station)
+    try:
+        read.start()
+        return await answer
+    finally:
+        read.expire()
+        station.retire()
+        worker.visitors.discard(station)

@@ -1,0 +1,260 @@
+"""A line's worker: it picks the next transaction among its devices' queues and runs it.
+
+It is driven by callbacks, not by a task, because that halves the event loop's work for each poll.
+"""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fieldq.alarm import Alarm
+from fieldq.lines.connection import Connection
+from fieldq.lines.context import Context
+from fieldq.lines.wire import Wire
+from fieldq.plant import NEVER, Line, Transport
+from fieldq.protocols.echo import UNDECLARED, Echo
+from fieldq.protocols.framer import OnLate
+from fieldq.protocols.messages import Fault, Reply
+from fieldq.scheduling.arbiter import Arbiter
+from fieldq.scheduling.jobs import COMMANDS, URGENT, Transaction
+from fieldq.throttle import QuietLog
+from fieldq.timing.stamps import Trouble
+
+if TYPE_CHECKING:
+    from fieldq.lines.station import Station
+
+log = logging.getLogger("fieldq.line")
+
+_SILENT_REQUESTS_TO_RECONNECT = 3
+# How long noise may keep a request waiting for silence, beyond the longest frame's time.
+_NOISE_PATIENCE_S = 0.05
+_LONGEST_FRAME = 256
+_REST_AFTER_CRASH_S = 0.5
+_WEDGED_AFTER_S = 5.0
+
+
+class LineWorker:
+    def __init__(self, line: Line, context: Context) -> None:
+        self.line = line
+        self.stations: dict[str, Station] = {}
+        self.visitors: set[Station] = set()
+        """Units that are not in the config, while they are probed."""
+        self._now = context.clock.now
+        self._log = QuietLog(log, f"line {line.name}")
+        self.arbiter: Arbiter[Station] = Arbiter()
+        self.connection = Connection(line, context, self._log, self._readable, self._link_changed)
+        self.wire = Wire(line, context, self._finished, self._on_late, partial(self._guarded, self._deadline))
+        self._alarm = Alarm(context.loop, self.run)
+        self._silence_s = line.silence_s
+        self._running = False
+        self._holds = 0
+        self._idle: asyncio.Event | None = None
+        self._rest_until = 0.0
+        self._wanted_since = math.inf
+        self._silent = 0
+        self._silent_since = 0.0
+        self._echo_told = False
+        self.current: Station | None = None
+        self.transaction: Transaction | None = None
+        self.created = self.started = self._ended = self._now()
+        self.busy_s = 0.0
+        self.crashes = 0
+
+    def wake(self, station: "Station") -> None:
+        self.arbiter.waiting[station] = None
+        self.run()
+
+    def run(self) -> None:
+        """Starts the next transaction, if the line is free and there is one."""
+        if self.current or self._running or self._holds:
+            return
+        self._running = True
+        try:
+            while self.current is None and self._step():
+                pass
+        except Exception as error:
+            self._failed(error)
+        finally:
+            self._running = False
+
+    def hold(self) -> None:
+        """Lets the transaction in flight finish, and starts no other until `release`."""
+        self._holds += 1
+
+    async def idle(self) -> None:
+        if self.current:
+            self._idle = self._idle or asyncio.Event()
+            await self._idle.wait()
+
+    def release(self) -> None:
+        self._holds -= 1
+        self.run()
+
+    def close(self, why: str) -> None:
+        self.connection.close()
+        self._silent = 0
+        for station in self.stations.values():
+            station.health.link_changed()
+        self.wire.abort(f"The link to {self.line.endpoint} was lost: {why}.")
+
+    def stop(self) -> None:
+        self._holds += 1
+        self._alarm.cancel()
+        self.close("the line was shut down")
+
+    def wedged(self, now: float) -> bool:
+        """Whether it is past a time by which it should have moved on, whatever the devices did."""
+        due = self.wire.deadline if self.current else self._alarm.at
+        return now > due + _WEDGED_AFTER_S
+
+    def _step(self) -> bool:
+        """False when there is nothing to do until the next wake-up."""
+        now = self._now()
+        link, wire = self.connection.link, self.wire
+        choice = self.arbiter.pick(now)
+        if choice is None:
+            self._wanted_since = math.inf
+            if link and self.line.close_idle_s != NEVER:
+                self._close_if_idle(now)
+            return False
+        station, rank = choice
+        if link is None:
+            self.connection.open(urgent=bool(rank & URGENT))
+            return False
+        if rank & COMMANDS or wire.echo:
+            # A write must not go into a closed socket, nor any request into bytes that are still coming.
+            wire.drain(link)
+        ready_at = max(self.connection.usable_at, self._rest_until, self._quiet_at(now, rank))
+        if now < ready_at:
+            self._alarm.set(ready_at)
+            return False
+        transaction = station.take(rank, now)
+        if transaction is None:
+            return not station.keeps_line(rank, now)
+        self.arbiter.started(station, rank)
+        self.current, self.transaction, self.started = station, transaction, now
+        self._wanted_since = math.inf
+        wire.send(link, transaction, station.timeout_s(transaction, now))
+        return True
+
+    def _quiet_at(self, now: float, rank: int) -> float:
+        quiet_at = self.wire.quiet_at
+        if quiet_at <= now:
+            return quiet_at
+        self._wanted_since = min(self._wanted_since, now)
+        frame_s = 0 if rank & URGENT else _LONGEST_FRAME * self.line.char_s
+        return min(quiet_at, self._wanted_since + self._silence_s + frame_s + _NOISE_PATIENCE_S)
+
+    def _close_if_idle(self, now: float) -> None:
+        close_at = max(self._ended, self.connection.usable_at) + self.line.close_idle_s
+        if now >= close_at:
+            self.close("it was idle")
+        else:
+            self._alarm.set(close_at)
+
+    def _readable(self) -> None:
+        link = self.connection.link
+        try:
+            if link:
+                self.wire.receive(link)
+        except Exception as error:
+            self._failed(error)
+        self.run()
+
+    def _deadline(self) -> None:
+        if link := self.connection.link:
+            self.wire.check_deadline(link)
+
+    def _guarded(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:
+            self._failed(error)
+        self.run()
+
+    def _failed(self, error: Exception) -> None:
+        now = self._now()
+        if isinstance(error, OSError):
+            why = error.strerror or str(error)
+            if self.current or self.line.transport is Transport.SERIAL:
+                self._log.say(now, logging.WARNING, f"link lost: {why}")
+        else:
+            why = "the line's worker crashed"
+            self._log.say(now, logging.ERROR, "the worker crashed and starts again", trace=True)
+            self.crashes += 1
+            self._rest_until = now + _REST_AFTER_CRASH_S
+        station, transaction = self.current, self.transaction
+        if station and transaction and self.wire.transaction is None:
+            # It crashed while it handed over an outcome, and the job must not be left waiting.
+            self.wire.transaction = transaction
+        try:
+            self.close(why.rstrip("."))
+        except Exception:
+            self._log.say(now, logging.ERROR, "a job was lost in the crash", trace=True)
+            self._free()
+        self._alarm.set(now)
+
+    def _finished(self, transaction: Transaction, reply: Reply) -> None:
+        station = self.current
+        assert station is not None
+        self._ended = now = self._now()
+        used_s = now - self.started + self._silence_s
+        self.busy_s += used_s
+        station.busy_s += used_s
+        station.share_s += used_s
+        self.started = now + self._silence_s
+        if isinstance(reply, Fault):
+            self._count_fault(transaction, reply, now)
+        else:
+            self._silent, self.connection.worked = 0, True
+        if self.wire.echo and (self.wire.echo.state is Echo.DETECTED) != self._echo_told:
+            self._tell_echo(now)
+        station.finish(transaction, reply, now)
+        self._free()
+
+    def _free(self) -> None:
+        self.current = self.transaction = None
+        if self._idle:
+            self._idle.set()
+            self._idle = None
+
+    def _count_fault(self, transaction: Transaction, fault: Fault, now: float) -> None:
+        if fault.trouble is Trouble.EXCEPTION:
+            self._silent, self.connection.worked = 0, True
+            return
+        self.wire.framer.errors["link_losses" if fault.trouble is Trouble.LINK else "unanswered"] += 1
+        if not self._silent:
+            self._silent_since = transaction.send or now
+        self._silent += 1
+        assert self.current is not None
+        gone_quiet = (
+            self.line.transport is not Transport.SERIAL
+            and self._silent >= _SILENT_REQUESTS_TO_RECONNECT
+            and now - self._silent_since >= _SILENT_REQUESTS_TO_RECONNECT * self.current.device.timeout_s
+        )
+        if self.connection.link and (fault.spoils_link or gone_quiet or self.line.close_after_timeout):
+            if fault.spoils_link:
+                self._log.say(now, logging.WARNING, f"reconnecting: {fault.detail}")
+            self.close("it gave no valid reply")
+
+    def _tell_echo(self, now: float) -> None:
+        self._echo_told = not self._echo_told
+        if self._echo_told:
+            self._log.say(now, logging.WARNING, UNDECLARED)
+
+    def _on_late(self, transaction: Transaction) -> OnLate:
+        assert self.current is not None
+        return partial(self.current.heard_late, transaction)
+
+    def _link_changed(self) -> None:
+        self._guarded(self._tell_stations)
+
+    def _tell_stations(self) -> None:
+        for station in (*self.stations.values(), *self.visitors):
+            if problem := self.connection.problem:
+                station.unreachable(problem)
+            else:
+                station.reachable()

@@ -1,0 +1,107 @@
+"""Whether a device answers, and when and how patiently to probe one that does not."""
+
+import math
+from enum import StrEnum
+
+MISSES_TO_OFFLINE = 3
+MAX_PROBE_INTERVAL_S = 30.0
+
+_FIRST_PROBE_INTERVAL_S = 0.25
+_LONE_PROBE_INTERVAL_S = 5.0
+# The share of a shared line's time that short probes may take.
+_PROBE_BUDGET = 0.015
+# A device may come back slower than it was, so now and then a probe waits the whole timeout.
+_PATIENT_PROBE_EVERY_S = 90.0
+_UNMEASURED_RESPONSE_S = 0.02
+_MIN_PROBE_TIMEOUT_S = 0.03
+
+
+class Presence(StrEnum):
+    UNKNOWN = "unknown"
+    ONLINE = "online"
+    OFFLINE = "offline"
+
+
+class Health:
+    __slots__ = (
+        "_first_miss",
+        "_interval_s",
+        "_patient_at",
+        "_timeout_s",
+        "_watched",
+        "detail",
+        "misses",
+        "presence",
+        "probe_at",
+        "proven",
+        "turnaround_s",
+    )
+
+    def __init__(self, timeout_s: float, watched: bool) -> None:
+        self._timeout_s = timeout_s
+        self._watched = watched
+        self.presence = Presence.UNKNOWN
+        self.detail: str | None = None
+        self.misses = 0
+        self.proven = not watched
+        """It answered its last request, on the present link, so a write is unlikely to be left in doubt."""
+        self.probe_at = 0.0
+        self.turnaround_s = 0.0
+        self._first_miss = self._interval_s = self._patient_at = 0.0
+
+    def answered(self, turnaround_s: float) -> None:
+        smoothed = self.turnaround_s
+        self.turnaround_s = smoothed + (turnaround_s - smoothed) / 8 if smoothed else turnaround_s
+        if self.presence is not Presence.ONLINE or not self.proven:
+            self.presence, self.detail = Presence.ONLINE, None
+            self.misses, self.proven, self.probe_at = 0, True, 0.0
+
+    def missed(self, now: float, detail: str, cost_s: float, rivals: int) -> None:
+        """`cost_s` is the line time that it took. `rivals` is 0 if no neighbour needs the line, else the
+        number of its devices that are offline."""
+        if not self._watched:
+            return
+        if not self.misses:
+            self._first_miss = now - cost_s
+        self.misses += 1
+        self.proven = False
+        if self.presence is Presence.OFFLINE:
+            self.detail = detail
+            limit_s = _LONE_PROBE_INTERVAL_S
+            if rivals:
+                short_s = min(cost_s, 2 * self.short_timeout_s())
+                limit_s = min(max(rivals * short_s / _PROBE_BUDGET, limit_s), MAX_PROBE_INTERVAL_S)
+            self._interval_s = min(self._interval_s * (4 if rivals else 2), limit_s)
+            self.probe_at = now + self._interval_s
+        elif self.misses >= MISSES_TO_OFFLINE:
+            if now - self._first_miss >= 2 * self._timeout_s:
+                self.lose(now, detail)
+            else:
+                self.probe_at = now + self._timeout_s / 4
+
+    def lose(self, now: float, detail: str) -> None:
+        """It is out of reach."""
+        if self._watched:
+            if self.presence is not Presence.OFFLINE:
+                self._interval_s = _FIRST_PROBE_INTERVAL_S
+                self._patient_at = now + _PATIENT_PROBE_EVERY_S if self.misses else now
+                self.probe_at = now + self._interval_s
+            self.presence, self.detail, self.proven = Presence.OFFLINE, detail, False
+
+    def link_changed(self) -> None:
+        self.proven = not self._watched
+
+    def heard_late(self) -> None:
+        """A reply came after its timeout: the device lives, so ask again now and wait for it."""
+        self.probe_at, self._patient_at = 0.0, -math.inf
+
+    def probe_timeout_s(self, now: float, shared: bool) -> float:
+        if self.presence is Presence.OFFLINE and shared:
+            if now < self._patient_at:
+                return self.short_timeout_s()
+            self._patient_at = now + _PATIENT_PROBE_EVERY_S
+        return self._timeout_s
+
+    def short_timeout_s(self) -> float:
+        usual_s = self.turnaround_s or _UNMEASURED_RESPONSE_S
+        return min(max(3 * usual_s, _MIN_PROBE_TIMEOUT_S), self._timeout_s)
