@@ -1,0 +1,262 @@
+"""Where commands come in: keys, checks, room, and the way into a device's lane."""
+
+import asyncio
+import json
+import logging
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from fieldq.clock import Clock, rfc3339
+from fieldq.commands.command import Command, Result, Row, rejection
+from fieldq.commands.journal import Journal
+from fieldq.commands.lane import STORAGE_PATIENCE_S, Lane
+from fieldq.commands.lifecycle import Mark, State
+from fieldq.commands.markers import Markers
+from fieldq.commands.orders import Kind, Order, writes_of
+from fieldq.commands.run import Run, Stop
+from fieldq.commands.store import Admit
+from fieldq.errors import Error, Refusal, suggest
+from fieldq.plant import Priority
+from fieldq.scheduling.queue import queue_full
+from fieldq.throttle import QuietLog
+
+log = logging.getLogger("fieldq.commands")
+
+CRITICAL_ROOM = 16
+SETPOINT_TTL_S = 5.0
+MAX_LOOKUPS = 5000
+"""Refused commands whose keys are being looked up. Any more are only counted."""
+_MAX_REPEATS_WAITING = 16
+
+Answer = Callable[[Result], None]
+
+
+class Desk:
+    def __init__(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        clock: Clock,
+        journal: Journal,
+        runtime_dir: Path,
+        changed: Callable[[str], None],
+        refused: Callable[[Order, Refusal], bool],
+    ) -> None:
+        """`refused` counts a refusal, and says whether it may be answered."""
+        self.clock = clock
+        self.journal = journal
+        self.markers = Markers(runtime_dir)
+        self.lanes: dict[str, Lane] = {}
+        self.runs: dict[str, Run] = {}
+        """By key, all that are arriving, unfinished or waiting for a person."""
+        self.last_seq = -(2**40)
+        """Negative until the store is open, so that an early stop takes no stored command's number."""
+        self.closed_because: dict[str, Refusal] = {}
+        """By device, why it takes no commands."""
+        self._loop = loop
+        self._store = journal.store
+        self._changed = changed
+        self._refused = refused
+        self._lookups = 0
+        self._repeats: dict[str, list[tuple[Order, Answer]]] = {}
+        self._log = QuietLog(log, "commands")
+        journal.on_closed = self._forget
+
+    def lane(self, device: str) -> Lane:
+        if device not in self.lanes:
+            self.lanes[device] = Lane(self._loop, self.clock, self.journal, partial(self._changed, device))
+        return self.lanes[device]
+
+    def submit(self, order: Order, answer: Answer) -> None:
+        """`answer` is called only if this copy is refused or is a repeat. It never waits for the disk."""
+        key, digest = order.effective_key, order.digest()
+        if run := self.runs.get(key):
+            command = run.command
+            if command.told is not None:
+                if command.digest == digest:
+                    command.route = order.route or command.route
+                self._repeat(order, command.digest, command.told, answer)
+            elif len(repeats := self._repeats.setdefault(key, [])) < _MAX_REPEATS_WAITING:
+                repeats.append((order, answer))
+            return
+        if known := self.journal.recall(key):
+            self._repeat(order, *known, answer)
+            return
+        try:
+            command = self.build(order, digest)
+            self._check_room(command)
+        except Refusal as refusal:
+            self._refuse_unless_known(order, refusal, answer)
+            return
+        self._admit(command, order, answer)
+
+    def build(self, order: Order, digest: str) -> Command:
+        """Raises Refusal."""
+        if order.refusal:
+            raise order.refusal
+        lane = self.lanes.get(order.device)
+        if lane is None or not lane.attached:
+            hint = suggest(order.device, list(self.lanes))
+            raise Refusal(Error.INVALID, f'No device is named "{order.device[:64]}"{hint or "."}')
+        device = lane.host.device
+        writes = writes_of(order, device, lane.host.driver)
+        priority = Priority.NORMAL if order.priority is None else order.priority
+        if order.action is not None:
+            own = device.actions[order.action].priority
+            priority = own if order.priority is None or own is Priority.CRITICAL else priority
+        ttl_s = SETPOINT_TTL_S if order.kind is Kind.SETPOINT else device.queue.command_ttl_s
+        wall_s = self.clock.wall()
+        ttl_s = min(
+            ttl_s if order.ttl_s is None else order.ttl_s,
+            math.inf if order.expires_in_s is None else order.expires_in_s,
+            math.inf if order.expires_at is None else order.expires_at - wall_s,
+        )
+        self.last_seq += 1
+        return Command(
+            seq=self.last_seq,
+            key=order.effective_key,
+            device=order.device,
+            digest=digest,
+            kind=order.kind,
+            writes=writes,
+            action=order.action,
+            priority=priority,
+            target=lane.host.target,
+            source=order.source,
+            by=order.by,
+            route=order.route,
+            asked=rfc3339(wall_s),
+            ttl_s=ttl_s,
+            expires_at=order.expires_at,
+            clock_id=self.clock.id,
+            deadline=self.clock.uptime() + ttl_s,
+            marks=[Mark.UNSENT] * len(writes),
+        )
+
+    def track(self, command: Command) -> Run:
+        run = self.runs[command.key] = Run(command, self.lane(command.device))
+        self._store.reserved_bytes += command.reserve_bytes
+        return run
+
+    def withdraw(self, key: str, stop: Stop) -> None:
+        if (run := self.runs.get(key)) and not run.command.final:
+            lane = self.lane(run.command.device)
+            lane.interrupt(run, stop)
+            lane.review()
+
+    def _check_room(self, command: Command) -> None:
+        lane = self.lanes[command.device]
+        if refusal := self.closed_because.get(command.device):
+            raise Refusal(refusal.error, refusal.detail, refusal.retry_after_s)
+        capacity = CRITICAL_ROOM if command.critical else lane.host.device.queue.command_capacity
+        if lane.load(command.critical) >= capacity:
+            raise queue_full("commands", capacity, lane.host.meter.drain_rate())
+        if command.kind is Kind.MODBUS and lane.held():
+            raise Refusal(Error.QUEUE_FULL, "The device's commands wait for a person.")
+        if not self._store.writable and not command.may_skip_storage:
+            raise self._store.refusal()
+
+    def _admit(self, command: Command, order: Order, answer: Answer) -> None:
+        lane, run = self.lanes[command.device], self.track(command)
+        lane.expect(run)
+        if self._store.readable:
+            self.journal.admit(command, partial(self._decided, run, order, answer))
+        if command.may_skip_storage:
+            self._loop.call_later(
+                STORAGE_PATIENCE_S if self._store.readable else 0, self._go_without_disk, run
+            )
+
+    def _decided(self, run: Run, order: Order, answer: Answer, outcome: Row | Refusal | None) -> None:
+        command = run.command
+        lane = self.lanes[command.device]
+        if not command.durable:
+            return
+        if isinstance(outcome, Refusal) and command.may_skip_storage:
+            self._go_without_disk(run)
+            return
+        if outcome is None:
+            self._enter(run)
+            return
+        lane.turn_away(run)
+        lane.review()
+        self._forget(command)
+        self._looked_up(order, self._store.refusal(), answer, outcome)
+        self._take_repeats(command.key)
+
+    def _enter(self, run: Run) -> None:
+        lane = self.lanes[run.command.device]
+        if lane.attached:
+            lane.host.meter.arrived += 1
+            lane.host.meter.accepted += 1
+        lane.enter(run)
+        lane.review()
+        self._take_repeats(run.command.key)
+
+    def _go_without_disk(self, run: Run) -> None:
+        command = run.command
+        lane = self.lanes[command.device]
+        waits = run in lane.arriving or run.storing_since is not None or Mark.UNSENT in command.marks
+        if not command.durable or command.final or not waits or self.runs.get(command.key) is not run:
+            return
+        command.durable, run.storing_since = False, None
+        self._log.say(
+            self.clock.now(), logging.WARNING, f'"{command.action}" goes to {command.device} unstored'
+        )
+        self.markers.leave(command.device)
+        # What it overtook is cancelled in the store only once the commits queued behind its own are through.
+        self.journal.adopt(command, partial(self.markers.lift_when_stored, command.device, self._store))
+        if run in lane.arriving:
+            self._enter(run)
+        else:
+            lane.review()
+
+    def _refuse_unless_known(self, order: Order, refusal: Refusal, answer: Answer) -> None:
+        """A command that has run is never answered `rejected` for its repeat, so the key comes first."""
+        if order.key is None or not self._store.readable:
+            self._looked_up(order, refusal, answer, None)
+        elif self._lookups >= MAX_LOOKUPS:
+            self._refused(order, refusal)
+        else:
+            self._lookups += 1
+            self._store.submit(Admit(order.key, None, partial(self._lookup_done, order, refusal, answer)))
+
+    def _lookup_done(
+        self, order: Order, refusal: Refusal, answer: Answer, outcome: Row | Refusal | None
+    ) -> None:
+        self._lookups -= 1
+        self._looked_up(order, refusal, answer, outcome)
+
+    def _looked_up(
+        self, order: Order, refusal: Refusal, answer: Answer, outcome: Row | Refusal | None
+    ) -> None:
+        if isinstance(outcome, dict):
+            self._repeat(order, outcome["digest"], json.loads(outcome["result"]), answer)
+        else:
+            self._reject(order, refusal, answer)
+
+    def _repeat(self, order: Order, digest: str, result: Result, answer: Answer) -> None:
+        if digest != order.digest():
+            detail = "The key belongs to a command with other content. Use a new key for a new command."
+            self._reject(order, Refusal(Error.KEY_CONFLICT, detail), answer)
+            return
+        if order.action is not None:
+            warning = f"the key {order.key!r} was used before, so {order.action!r} does not run again"
+            self._log.say(self.clock.now(), logging.WARNING, warning)
+        answer(result | {"duplicate": True})
+
+    def _reject(self, order: Order, refusal: Refusal, answer: Answer) -> None:
+        if self._refused(order, refusal):
+            answer(rejection(order.effective_key, order.device, rfc3339(self.clock.wall()), refusal))
+
+    def _take_repeats(self, key: str) -> None:
+        for order, answer in self._repeats.pop(key, ()):
+            self.submit(order, answer)
+
+    def _forget(self, command: Command) -> None:
+        if (run := self.runs.get(command.key)) and run.command is command:
+            del self.runs[command.key]
+            self._store.reserved_bytes -= command.reserve_bytes
+
+
+WITHDRAWN = Stop(State.CANCELLED, None, "Its sender no longer waits for it.")

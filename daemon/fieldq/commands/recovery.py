@@ -1,0 +1,82 @@
+"""What becomes of stored commands at start-up, and after the config has changed."""
+
+import math
+
+from fieldq.commands.command import Command
+from fieldq.commands.database import Contents
+from fieldq.commands.desk import WITHDRAWN, Desk
+from fieldq.commands.lane import Lane
+from fieldq.commands.lifecycle import Mark, State
+from fieldq.commands.orders import Kind, encode, find_action
+from fieldq.commands.run import Stop
+from fieldq.errors import Error, Refusal
+from fieldq.protocols.passthrough import check_write
+
+
+def recover(desk: Desk, contents: Contents) -> None:
+    commands = [Command.from_row(row) for row in contents.unfinished]
+    desk.journal.start(contents)
+    desk.last_seq = contents.last_seq
+    for command in commands:
+        lane, run = desk.lane(command.device), desk.track(command)
+        if not command.final:
+            _reckon_age(desk, lane, command)
+            run.stop = WITHDRAWN if command.kind is Kind.MODBUS else _objection(lane, command)
+            run.foreign = run.stop is not None and run.stop is not WITHDRAWN
+            if refusal := desk.closed_because.get(command.device):
+                run.stop = Stop(State.CANCELLED, refusal.error, refusal.detail)
+        lane.enter(run)
+    for device in dict.fromkeys(command.device for command in commands):
+        desk.lane(device).review()
+    desk.markers.lift_all_when_stored(desk.journal.store)
+
+
+def revalidate(lane: Lane) -> None:
+    for run in lane:
+        if stop := _objection(lane, run.command):
+            run.foreign = True
+            lane.interrupt(run, stop)
+    lane.review()
+
+
+def _reckon_age(desk: Desk, lane: Lane, command: Command) -> None:
+    clock = desk.clock
+    if command.clock_id != clock.id:
+        # It is at least as old as this boot, and that is all that is sure without a battery clock.
+        command.clock_id, command.deadline, command.sent_at = clock.id, command.ttl_s, -math.inf
+        if command.expires_at is not None:
+            command.deadline = min(command.deadline, clock.uptime() + command.expires_at - clock.wall())
+        command.age_unknown |= not lane.attached or lane.host.device.after_reboot == "hold"
+    command.age_unknown |= desk.markers.found(command.device)
+
+
+def _objection(lane: Lane, command: Command) -> Stop | None:
+    """Why the present config does not allow exactly the writes that were accepted."""
+    try:
+        _check(lane, command)
+    except Refusal as refusal:
+        return Stop(State.CANCELLED, Error.CONFIG_CHANGED, f"The config has changed. {refusal.detail}")
+    return None
+
+
+def _check(lane: Lane, command: Command) -> None:
+    if not lane.attached:
+        raise Refusal(Error.CONFIG_CHANGED, "The device is no longer in it.")
+    device, driver = lane.host.device, lane.host.driver
+    if lane.host.target != command.target:
+        raise Refusal(Error.CONFIG_CHANGED, f"The device was at {command.target}.")
+    if command.action is not None:
+        writes = find_action(device, command.action).writes
+        if list(writes) != [(write.point, write.value) for write in command.writes]:
+            raise Refusal(Error.CONFIG_CHANGED, f'"{command.action}" now writes something else.')
+    for mark, write in zip(command.marks, command.writes, strict=True):
+        if mark in (Mark.DONE, Mark.SENT, Mark.FAILED):
+            continue
+        if command.kind is Kind.MODBUS:
+            now = check_write(device, bytes.fromhex(write.wire))
+        else:
+            now = encode(device, driver, write.point, write.value)
+        if now.wire != write.wire:
+            raise Refusal(Error.CONFIG_CHANGED, f'"{write.point}" would now get other bytes.')
+        if write.idempotent and not now.idempotent:
+            raise Refusal(Error.CONFIG_CHANGED, f'"{write.point}" is no longer idempotent.')

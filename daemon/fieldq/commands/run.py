@@ -1,0 +1,214 @@
+"""One command on its way: the step that it is at, the commit that it waits for, and what it records."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fieldq.commands.command import Command
+from fieldq.commands.lifecycle import Mark, State, at_end, move, state_of
+from fieldq.commands.procedure import Procedure, Step, Steps
+from fieldq.errors import Error
+from fieldq.protocols.messages import Fault, Reply
+from fieldq.scheduling.jobs import Transaction
+
+if TYPE_CHECKING:
+    from fieldq.commands.lane import Lane
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Why a command may send no further write."""
+
+    state: State
+    error: Error | None
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    error: Error
+    detail: str
+
+
+class Run:
+    """Implements `Job`."""
+
+    kind = "command"
+
+    def __init__(self, command: Command, lane: "Lane") -> None:
+        self.command = command
+        self.request_id = command.key
+        self.priority = command.priority
+        self._lane = lane
+        self.entered = lane.clock.now()
+        self.standing = 0, 0.0
+        self._steps: Steps | None = None
+        self.step: Step | None = None
+        self.transaction: Transaction | None = None
+        self._count = 0
+        self._writes_sent: dict[int, int] = {}
+        """Which write each transaction carried, for the latest try of each."""
+        self._answered: Transaction | None = None
+        self._recorded = "".join(command.marks) if command.state is not State.SENDING else ""
+        self.on_wire = False
+        self.storing_since: float | None = None
+        """Set while `sending` is on its way to the disk."""
+        self.stop: Stop | None = None
+        self.hold: Hold | None = None
+        self.foreign = False
+        """The config no longer fits it, so not even a read-back can say anything about it."""
+        self.outdated = False
+        """A newer critical action has come, so this one is not sent again."""
+        self.expiry: asyncio.TimerHandle | None = None
+
+    def start(self) -> None:
+        """Works out the first step from the marks."""
+        lane = self._lane
+        self._steps = Procedure(self.command, lambda: lane.host, lane.wear, lane.clock.now).steps()
+        self._follow(next(self._steps, None))
+
+    def rewind(self) -> None:
+        """Takes back a write that has not left."""
+        self._steps = self.step = self.transaction = self.storing_since = None
+        self.command.marks[:] = map(at_end, self.command.marks)
+
+    @property
+    def started(self) -> bool:
+        return self._steps is not None
+
+    def feed(self, reply: Reply) -> None:
+        assert self._steps is not None
+        self.step = self.transaction = None
+        with suppress(StopIteration):
+            self._follow(self._steps.send(reply))
+
+    def _follow(self, step: Step | None) -> None:
+        self.step = step
+        if step:
+            enqueue = self._lane.clock.now() if self._count else self.entered
+            self.transaction = transaction = Transaction(self, step.request, enqueue, self._count)
+            standing = self._lane.host.standing(enqueue) if self._count else self.standing
+            transaction.depth, transaction.others_s = standing
+
+    def arm(self, indexes: range) -> None:
+        """Stores `sending`. No byte of these writes may leave until that is committed."""
+        command = self.command
+        for index in indexes:
+            if command.marks[index] is Mark.UNSENT:
+                command.marks[index] = Mark.ARMED
+        command.sent_at = now = self._lane.clock.now()
+        self.storing_since = now if command.durable else None
+        self.record({"wire": [command.writes[index].wire for index in indexes]}, partial(self._armed, now))
+
+    def _armed(self, since: float) -> None:
+        if self.storing_since == since:
+            self.storing_since = None
+            transaction = self.transaction
+            if transaction and transaction.dequeue is not None:
+                transaction.storage_s += self._lane.clock.now() - max(since, transaction.dequeue)
+            self._lane.review()
+
+    def sent(self, now: float) -> None:
+        command, step = self.command, self.step
+        assert step is not None
+        self.on_wire = True
+        self._count += 1
+        if not step.request.writes:
+            return
+        self._writes_sent = {n: i for n, i in self._writes_sent.items() if i != step.index}
+        self._writes_sent[self._count - 1] = step.index
+        write, wear = command.writes[step.index], self._lane.wear
+        for point in write.points:
+            wear.counts[point] += 1
+            wear.last[point] = now
+        if command.marks[step.index] is Mark.DOUBT:
+            self._lane.journal.note(command, {"resent": write.wire})
+        else:
+            command.marks[step.index], command.sent_at = Mark.SENDING, now
+
+    def done(self, transaction: Transaction, reply: Reply) -> None:
+        self.on_wire = False
+        transaction.complete = transaction.parse_done
+        timings = self.command.timings_ms
+        for stage, ms in self._lane.host.stages_ms(transaction).items():
+            timings[stage] = round(timings.get(stage, 0.0) + ms, 3)
+        self._answered = transaction
+        try:
+            if self._steps and transaction is self.transaction:
+                self.feed(reply)
+        finally:
+            self._lane.review()
+            if self._answered:
+                self._answered = None
+                self._lane.host.complete(transaction)
+
+    def late(self, transaction: Transaction, reply: Reply) -> None:
+        command, index = self.command, self._writes_sent.get(transaction.step)
+        if index is None or command.marks[index] is not Mark.DOUBT or self.on_wire:
+            return
+        write = command.writes[index]
+        point = self._lane.host.device.points.get(write.point)
+        if not isinstance(reply, Fault) and not (point and point.write and point.write.verify_s):
+            command.marks[index], command.evidence = Mark.DONE, "reply"
+        elif isinstance(reply, Fault) and reply.refused and not write.idempotent:
+            command.marks[index] = Mark.FAILED
+            command.error, command.detail, command.exception_code = reply.error, reply.detail, reply.code
+        else:
+            return
+        self._lane.settled(self)
+
+    def end(self, note: dict[str, object] | None = None) -> None:
+        """Nothing more will be sent for it."""
+        if self.expiry:
+            self.expiry.cancel()
+        self.rewind()
+        dropped = not self.command.final and not self._answered and Mark.UNSENT in self.command.marks
+        self.command.final = True
+        self.record(note)
+        if dropped:
+            self._lane.dropped(self)
+
+    def record_if_changed(self) -> None:
+        command = self.command
+        held = self.hold is not None
+        # Between a commit of `sending` and the reply, the stored mark already says all that can be said.
+        marks = "".join(command.marks).replace(Mark.SENDING, Mark.ARMED)
+        if marks != self._recorded or state_of(command.marks, held, None) is not command.state:
+            self.record()
+
+    def record(self, note: dict[str, object] | None = None, stored: Callable[[], None] | None = None) -> None:
+        command = self.command
+        ending = (self.stop.state if self.stop else State.FAILED) if command.final else None
+        command.state = move(command.state, state_of(command.marks, self.hold is not None, ending))
+        self._explain()
+        self._recorded = "".join(command.marks).replace(Mark.SENDING, Mark.ARMED)
+        answered, self._answered = self._answered, None
+        if answered and command.final:
+            answered.result, answered.error = command.state, command.error
+        since = self._lane.clock.now()
+
+        def committed() -> None:
+            if answered:
+                answered.storage_s += self._lane.clock.now() - since
+                self._lane.host.complete(answered)
+            if stored:
+                stored()
+
+        self._lane.journal.record(command, self._lane.keeps(self), note, committed)
+
+    def _explain(self) -> None:
+        command, state = self.command, self.command.state
+        if state is State.UNKNOWN:
+            command.error = Error.UNKNOWN_OUTCOME
+            command.detail = command.detail or "The daemon stopped while the write may have been on the wire."
+        elif state is State.HELD and self.hold:
+            command.error, command.detail = self.hold.error, self.hold.detail
+        elif not command.final or state in (State.CONFIRMED, State.SENT):
+            if state is not State.SENDING or command.error in (Error.UNKNOWN_OUTCOME, Error.AGE_UNKNOWN):
+                command.error = command.detail = None
+        elif Mark.FAILED not in command.marks:
+            stop = self.stop or Stop(state, None, "Its remaining writes were dropped after one was in doubt.")
+            command.error, command.detail = stop.error, stop.detail
