@@ -1,0 +1,200 @@
+"""The control socket, through which the CLI reaches the daemon with no broker.
+
+A client sends one line of JSON with an `op`, and reads lines of JSON until the socket closes. A line with
+`"refused": true` says why the request was not taken.
+"""
+
+import asyncio
+import logging
+import os
+import pwd
+import socket
+import struct
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+
+from pydantic_core import to_json
+
+from fieldq.control_socket import FILE, socket_path
+from fieldq.errors import Error, Refusal
+from fieldq.frontends import payloads
+from fieldq.frontends.payloads import Document
+from fieldq.gateway import Gateway
+from fieldq.gateway.hub import Payload
+from fieldq.lines.reads import RawRange
+from fieldq.plant import Table
+
+log = logging.getLogger("fieldq.control")
+
+MAX_CLIENTS = 64
+_PATIENCE_S = 30.0
+_LINES_PER_SLICE = 20
+_MAX_LISTED = 1000
+
+Lines = AsyncIterator[Payload]
+
+
+class ControlSocket:
+    def __init__(self, gateway: Gateway, reload: Callable[[], Awaitable[list[str]]]) -> None:
+        self._gateway = gateway
+        self._reload = reload
+        self._server: asyncio.Server | None = None
+        self._clients: set[asyncio.Task[None]] = set()
+        self._ops: dict[str, Callable[[Document, str], Lines]] = {
+            "status": self._status,
+            "read": self._read,
+            "command": self._command,
+            "history": self._history,
+            "story": self._story,
+            "resolve": self._resolve,
+            "pause": self._pause,
+            "reload": self._reload_config,
+            "trace": self._trace,
+            "lines": self._lines,
+            "probe": self._probe,
+        }
+
+    async def start(self) -> None:
+        listener = socket.socket(socket.AF_UNIX)
+        with socket_path(self._gateway.plant.state_dir) as path:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+            listener.bind(path)
+            # Whoever can connect can move machines, and nobody can before it listens.
+            os.chmod(path, 0o660)
+        self._server = await asyncio.start_unix_server(
+            self._accept, sock=listener, limit=payloads.MAX_PAYLOAD_BYTES
+        )
+
+    async def stop(self) -> None:
+        if self._server:
+            self._server.close()
+        with suppress(OSError):
+            (self._gateway.plant.state_dir / FILE).unlink()
+        if self._clients:
+            await asyncio.wait(self._clients, timeout=0.2)
+        for client in self._clients:
+            client.cancel()
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if len(self._clients) >= MAX_CLIENTS:
+            writer.write(
+                _refused(Refusal(Error.QUEUE_FULL, f"The daemon already has {MAX_CLIENTS} clients.", 1.0))
+            )
+            writer.close()
+            return
+        client = asyncio.create_task(self._serve(reader, writer))
+        self._clients.add(client)
+        client.add_done_callback(self._clients.discard)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        serving, gone = asyncio.current_task(), None
+        assert serving is not None
+        try:
+            request = payloads.parse(await asyncio.wait_for(reader.readline(), _PATIENCE_S))
+            gone = asyncio.create_task(reader.read(1))
+            gone.add_done_callback(lambda read: read.cancelled() or serving.cancel() or read.exception())
+            if (op := self._ops.get(str(request.pop("op", None)))) is None:
+                raise Refusal(Error.INVALID, "The daemon does not know this request. Is it another version?")
+            count = 0
+            async for line in op(request, _user(writer)):
+                writer.write(to_json(line) + b"\n")
+                if not (count := count + 1) % _LINES_PER_SLICE:
+                    await asyncio.wait_for(writer.drain(), _PATIENCE_S)
+        except Refusal as refusal:
+            writer.write(_refused(refusal))
+        except (KeyError, TypeError, ValueError) as error:
+            writer.write(_refused(Refusal(Error.INVALID, f"The request cannot be used: {error!r}.")))
+        except OSError as error:
+            log.debug("a client left: %r", error)
+        finally:
+            if gone:
+                gone.cancel()
+            writer.close()
+
+    async def _status(self, request: Document, user: str) -> Lines:
+        gateway = self._gateway
+        yield {"gateway": gateway.plant.gateway, "status": gateway.status(), "metrics": gateway.metrics()}
+        for name in list(gateway.plant.devices):
+            if status := gateway.device_status(name):
+                yield {"device": name, "status": status, "metrics": gateway.device_metrics(name)}
+
+    async def _read(self, request: Document, user: str) -> Lines:
+        yield await self._gateway.read_now(payloads.ask(request["device"], request["read"]))
+
+    async def _command(self, request: Document, user: str) -> Lines:
+        """Each state of the command, until one that is final. `text` is a value as typed."""
+        gateway, document = self._gateway, {"by": user} | request["command"]
+        if "text" in request:
+            document["value"] = payloads.typed(
+                gateway.device(request["device"]), document["point"], request["text"]
+            )
+        order = payloads.order(request["device"], document, f"cli:{user}")
+        if request.get("dry_run"):
+            yield gateway.rehearse(order)
+            return
+        results: asyncio.Queue[Payload] = asyncio.Queue()
+        unwatch = gateway.watch(order.effective_key, results.put_nowait)
+        try:
+            gateway.submit(order, results.put_nowait)
+            while not (result := await results.get())["final"]:
+                yield result
+            yield result
+        finally:
+            unwatch()
+
+    async def _history(self, request: Document, user: str) -> Lines:
+        if request.get("unresolved"):
+            commands = [c for c in self._gateway.unresolved() if request.get("device") in (None, c["device"])]
+        else:
+            limit = min(int(request.get("limit", 50)), _MAX_LISTED)
+            commands = await self._gateway.history(request.get("device"), request.get("states", ()), limit)
+        for command in commands:
+            yield command
+
+    async def _story(self, request: Document, user: str) -> Lines:
+        if (story := await self._gateway.story(str(request["key"]))) is None:
+            raise Refusal(Error.INVALID, f'No command has the key "{request["key"]}".')
+        yield story
+
+    async def _resolve(self, request: Document, user: str) -> Lines:
+        asked = payloads.resolution(request)
+        yield await self._gateway.resolve(asked.key, asked.decision, note=asked.note, by=asked.by or user)
+
+    async def _pause(self, request: Document, user: str) -> Lines:
+        name, paused = request["name"], bool(request["paused"])
+        kind = await asyncio.shield(self._gateway.pause(name, paused, request.get("kind")))
+        log.info("%s %s was %s by %s", kind, name, "paused" if paused else "resumed", user)
+        yield {"kind": kind, "name": name, "paused": paused}
+
+    async def _reload_config(self, request: Document, user: str) -> Lines:
+        yield {"problems": await asyncio.shield(self._reload())}
+
+    async def _trace(self, request: Document, user: str) -> Lines:
+        for record in self._gateway.trace(request.get("device"), request.get("after", 0), request["limit"]):
+            yield record
+
+    async def _lines(self, request: Document, user: str) -> Lines:
+        states = self._gateway.metrics()["lines"]
+        for name, line in self._gateway.plant.lines.items():
+            where = {"transport": line.transport, "protocol": line.protocol, "endpoint": line.endpoint}
+            yield {"line": name, "state": states[name]["state"]} | where
+
+    async def _probe(self, request: Document, user: str) -> Lines:
+        raw = RawRange(Table(request["table"]), int(request["address"]), int(request["count"]))
+        yield await self._gateway.probe(
+            request["line"], int(request["unit"]), raw, float(request["timeout_s"])
+        )
+
+
+def _refused(refusal: Refusal) -> bytes:
+    return to_json({"refused": True} | refusal.fields()) + b"\n"
+
+
+def _user(writer: asyncio.StreamWriter) -> str:
+    credentials = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    _, uid, _ = struct.unpack("iII", credentials)
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return f"uid {uid}"

@@ -1,0 +1,1 @@
+"""MQTT: telemetry and results out, commands and reads in."""

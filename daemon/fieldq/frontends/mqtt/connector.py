@@ -1,0 +1,152 @@
+"""Staying connected to the broker: logging in, subscribing, and trying again."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import aiomqtt
+from paho.mqtt.client import MQTTMessage
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from fieldq.frontends.mqtt.session import Session
+from fieldq.plant import Mqtt
+from fieldq.throttle import QuietLog
+
+log = logging.getLogger("fieldq.mqtt")
+
+_FIRST_DELAY_S = 0.25
+_MAX_DELAY_S = 5.0
+_SHORT_LIVED_S = 10.0
+_GOODBYE_S = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Subscription:
+    topic: str
+    required: bool = True
+    """Without it the connection is of no use, so it is tried again."""
+
+
+class Client(Protocol):
+    """What a `Connector` keeps connected."""
+
+    def will(self) -> aiomqtt.Will | None:
+        """Asked anew for each connection."""
+
+    def subscriptions(self) -> Sequence[Subscription]: ...
+
+    def connected(self, session: Session) -> None:
+        """The subscriptions stand."""
+
+    def received(self, session: Session, message: MQTTMessage) -> None:
+        """It may come before `connected`."""
+
+    def disconnected(self) -> None: ...
+
+
+class Connector:
+    def __init__(self, config: Mqtt, client_id: str, client: Client) -> None:
+        self.problem: str | None = None
+        """Why it is not connected."""
+        self._config = config
+        self._client_id = client_id
+        self._client = client
+        self._loop = asyncio.get_running_loop()
+        self._log = QuietLog(log, f"broker {config.address}")
+        self._session: Session | None = None
+        self._short_lives = 0
+        self._task = self._loop.create_task(self._keep_connected())
+
+    async def stop(self) -> None:
+        """Gives the broker a moment to acknowledge what is on its way, and leaves without a will."""
+        session, deadline = self._session, self._loop.time() + _GOODBYE_S
+        while session and session is self._session and session.backlog and self._loop.time() < deadline:
+            await asyncio.sleep(0.005)
+        if session and session is self._session and not session.backlog:
+            try:
+                await asyncio.wait_for(session.__aexit__(None, None, None), _GOODBYE_S)
+            except (TimeoutError, aiomqtt.MqttError) as error:
+                log.debug("no clean goodbye: %s", error)
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    async def _keep_connected(self) -> None:
+        delay_s = _FIRST_DELAY_S
+        while True:
+            began = self._loop.time()
+            try:
+                problem = await self._one_connection()
+            except (aiomqtt.MqttError, OSError) as error:
+                problem = self._explain(error)
+            except Exception as error:
+                log.exception("the MQTT client crashed")
+                problem = repr(error)
+            if problem and problem != self.problem:
+                self._log.say(self._loop.time(), logging.WARNING, f"{problem} Trying again.")
+            self.problem = problem
+            if self._loop.time() - began > _SHORT_LIVED_S:
+                delay_s = _FIRST_DELAY_S
+            await asyncio.sleep(delay_s * random.uniform(0.8, 1.0))
+            delay_s = min(delay_s * 1.5, _MAX_DELAY_S)
+
+    async def _one_connection(self) -> str | None:
+        """Why it ended; None if that was our own doing."""
+        session = Session(self._config, self._client_id, self._client.will())
+        session.on_message = lambda message: self._receive(session, message)
+        session.on_refused = self._refused
+        try:
+            await session.__aenter__()
+            if refused := await self._subscribe(session):
+                return f"It refused the subscription to {refused}. Check its ACL."
+            self._log.say(self._loop.time(), logging.INFO, "connected")
+            self._session, self.problem, began = session, None, self._loop.time()
+            self._client.connected(session)
+            why = await session.ended()
+        finally:
+            session.abandon()
+            if self._session:
+                self._session = None
+                self._client.disconnected()
+        if why is None:
+            return None
+        self._short_lives = self._short_lives + 1 if self._loop.time() - began < _SHORT_LIVED_S else 0
+        if self._short_lives >= 3:
+            return (
+                f"It keeps dropping the connection ({why}). Another daemon may have the same gateway name, "
+                f"and so the same client id {self._client_id}."
+            )
+        return f"The connection was lost ({why})."
+
+    async def _subscribe(self, session: Session) -> str | None:
+        wanted = self._client.subscriptions()
+        if not wanted:
+            return None
+        # With MQTT 5 a retained command shows as such even when it comes live.
+        options = SubscribeOptions(qos=1, retainAsPublished=True) if session.v5 else 1
+        codes = await session.subscribe([(one.topic, options) for one in wanted])  # type: ignore[arg-type]
+        granted = [getattr(code, "value", code) < 0x80 for code in codes]
+        return ", ".join(
+            one.topic for one, ok in zip(wanted, granted, strict=True) if one.required and not ok
+        )
+
+    def _receive(self, session: Session, message: MQTTMessage) -> None:
+        try:
+            self._client.received(session, message)
+        except Exception:
+            self._log.say(self._loop.time(), logging.ERROR, "handling a message crashed", trace=True)
+
+    def _refused(self, topic: str, reason: str) -> None:
+        self._log.say(self._loop.time(), logging.WARNING, f"a message on {topic!r} was refused: {reason}")
+
+    def _explain(self, error: Exception) -> str:
+        code = getattr(getattr(error, "rc", None), "value", None)
+        if code in (0x86, 0x87):
+            return "It refused the login: the user name or password is wrong, or not authorized."
+        if code == 0x84 or (self._config.protocol == "5" and "timed out" in str(error)):
+            return (
+                f"It did not take the connection ({error}). If it lacks MQTT 5, set `mqtt.protocol: 3.1.1`."
+            )
+        return f"Cannot connect: {error}."

@@ -1,0 +1,224 @@
+"""One connection to the broker, on which nothing waits and nothing grows without limit.
+
+aiomqtt awaits each publish and queues what comes in, and paho spends a system call and several objects on
+each QoS 0 message. This subclass reaches into both to avoid that, which is why their versions are pinned.
+"""
+
+import asyncio
+import socket
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import aiomqtt
+from paho.mqtt.client import Client as Paho
+from paho.mqtt.client import MQTTMessage
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from fieldq.lines.link import tls_context
+from fieldq.plant import Mqtt
+
+MAX_PACKET_BYTES = 16 * 2**20
+"""With MQTT 5 the broker drops anything larger before it gets here."""
+
+# Telemetry waits this long for more, so that polls that end together share one system call.
+_LINGER_S = 0.002
+_BATCH_BYTES = 32 * 1024
+_MAX_IN_FLIGHT = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Outgoing:
+    """A QoS 1 message."""
+
+    topic: str
+    payload: bytes
+    retain: bool = False
+    correlation: bytes | None = None
+    acknowledged: Callable[[], None] | None = None
+
+
+class Session(aiomqtt.Client):
+    """Make a new one for each attempt: a reused client can report success on a refused login."""
+
+    def __init__(self, config: Mqtt, client_id: str, will: aiomqtt.Will | None) -> None:
+        self.v5 = config.protocol == "5"
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties.MaximumPacketSize = MAX_PACKET_BYTES
+        properties.ReceiveMaximum = 65535
+        super().__init__(
+            config.address.host,
+            config.address.port,
+            username=config.username,
+            password=config.password,
+            identifier=client_id,
+            protocol=aiomqtt.ProtocolVersion.V5 if self.v5 else aiomqtt.ProtocolVersion.V311,
+            will=will,
+            # A clean session, so that the broker cannot deliver commands from before.
+            clean_session=None if self.v5 else True,
+            clean_start=True if self.v5 else 3,
+            properties=properties if self.v5 else None,
+            keepalive=max(round(config.keepalive_s), 1),
+            max_inflight_messages=0,
+            tls_context=tls_context(config.tls) if config.tls else None,
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+        )
+        self._client.disable_logger()
+        self.on_message: Callable[[MQTTMessage], None] = lambda message: None
+        self.on_room: Callable[[], None] = lambda: None
+        """Called when the socket takes data again, and when all QoS 1 messages are acknowledged."""
+        self.on_refused: Callable[[str, str], None] = lambda topic, reason: None
+        self.blocked = False
+        """The socket is full. Telemetry should be held back."""
+        self._up = False
+        self._window = 20
+        self._max_bytes = MAX_PACKET_BYTES
+        self._headers: dict[str, bytes] = {}
+        self._batch = bytearray()
+        self._linger: asyncio.TimerHandle | None = None
+        self._queued: deque[Outgoing] = deque()
+        self._in_flight: dict[int, Outgoing] = {}
+
+    @property
+    def backlog(self) -> int:
+        """QoS 1 messages that the broker has not acknowledged."""
+        return len(self._queued) + len(self._in_flight)
+
+    def tell(self, topic: str, payload: bytes) -> None:
+        """Publishes at QoS 0."""
+        header = self._headers.get(topic) or self._header(topic)
+        size, batch = len(header) + len(payload), self._batch
+        if size > self._max_bytes:
+            self.on_refused(topic, "larger than the broker allows")
+            return
+        batch.append(0x30)
+        while size > 0x7F:
+            batch.append(size & 0x7F | 0x80)
+            size >>= 7
+        batch.append(size)
+        batch += header
+        batch += payload
+        if len(batch) >= _BATCH_BYTES:
+            self._flush()
+        elif self._linger is None:
+            self._linger = self._loop.call_later(_LINGER_S, self._flush)
+
+    def send(self, message: Outgoing) -> None:
+        """Publishes at QoS 1, in order."""
+        self._queued.append(message)
+        self._fill_window()
+
+    async def ended(self) -> BaseException | None:
+        """Waits for the connection to end, and says why, unless we ended it."""
+        await asyncio.wait([self._disconnected])
+        return None if self._disconnected.cancelled() else self._disconnected.exception()
+
+    def abandon(self) -> None:
+        """Closes the socket in whatever state it is. The broker then publishes the will."""
+        self._up = False
+        if self._linger:
+            self._linger.cancel()
+        for future in (self._connected, self._disconnected):
+            if future.done() and not future.cancelled():
+                future.exception()
+        self._client._sock_close()
+
+    def _header(self, topic: str) -> bytes:
+        name = topic.encode()
+        self._headers[topic] = header = len(name).to_bytes(2) + name + (b"\0" if self.v5 else b"")
+        return header
+
+    def _flush(self) -> None:
+        if self._linger:
+            self._linger.cancel()
+            self._linger = None
+        if self._batch:
+            batch, self._batch = self._batch, bytearray()
+            self._client._out_packet.append(_raw_packet(batch))  # type: ignore[arg-type]
+        if not self.blocked:
+            self._write()
+
+    def _write(self) -> None:
+        sock = self._client.socket()
+        if sock is None or not self._up:
+            return
+        try:
+            self._client.loop_write()
+        except Exception as error:
+            if not self._disconnected.done():
+                self._disconnected.set_exception(error)
+            return
+        blocked = self._client.want_write() and self._client.socket() is not None
+        if blocked != self.blocked:
+            self.blocked = blocked
+            if blocked:
+                self._loop.add_writer(sock.fileno(), self._write)
+            elif self._client.socket() is not None:
+                self._loop.remove_writer(sock.fileno())
+                self.on_room()
+
+    def _fill_window(self) -> None:
+        while self._queued and len(self._in_flight) < self._window:
+            message = self._queued.popleft()
+            properties = None
+            if self.v5 and message.correlation is not None:
+                properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+                properties.CorrelationData = message.correlation
+            if len(message.topic) + len(message.payload) + len(message.correlation or b"") > self._max_bytes:
+                # The broker would hang up, and the same message would be the first of the next connection.
+                self.on_refused(message.topic, "larger than the broker allows")
+                continue
+            info = self._client.publish(message.topic, message.payload, 1, message.retain, properties)
+            self._in_flight[info.mid] = message
+
+    def _on_connect(
+        self,
+        client: Paho,
+        userdata: Any,
+        flags: Any,
+        reason_code: ReasonCode,
+        properties: Properties | None = None,
+    ) -> None:
+        self._window = min(getattr(properties, "ReceiveMaximum", _MAX_IN_FLIGHT), _MAX_IN_FLIGHT)
+        self._max_bytes = getattr(properties, "MaximumPacketSize", MAX_PACKET_BYTES) - 32
+        self._up = True
+        super()._on_connect(client, userdata, flags, reason_code, properties)
+
+    def _on_message(self, client: Paho, userdata: Any, message: MQTTMessage) -> None:
+        self.on_message(message)
+
+    def _on_publish(
+        self, client: Paho, userdata: Any, mid: int, reason_code: ReasonCode, properties: Any
+    ) -> None:
+        if message := self._in_flight.pop(mid, None):
+            if reason_code.is_failure:
+                self.on_refused(message.topic, str(reason_code))
+            if message.acknowledged:
+                message.acknowledged()
+            self._fill_window()
+            if not self.backlog:
+                self.on_room()
+
+    def _on_socket_register_write(self, client: Paho, userdata: Any, sock: Any) -> None:
+        if self._up:
+            self._loop.call_soon(self._flush)
+        else:
+            super()._on_socket_register_write(client, userdata, sock)
+
+    def _on_socket_unregister_write(self, client: Paho, userdata: Any, sock: Any) -> None:
+        if not self._up:
+            super()._on_socket_unregister_write(client, userdata, sock)
+
+    def _on_socket_close(self, client: Paho, userdata: Any, sock: Any) -> None:
+        with suppress(ValueError):
+            self._loop.remove_writer(sock.fileno())
+        super()._on_socket_close(client, userdata, sock)
+
+
+def _raw_packet(data: bytearray) -> dict[str, Any]:
+    """Whole packets, for paho to write as they are."""
+    return {"command": 0, "mid": 0, "qos": 0, "pos": 0, "to_process": len(data), "packet": data, "info": None}

@@ -1,0 +1,223 @@
+"""Requests in JSON, as MQTT and the control socket carry them, turned into the gateway's own types."""
+
+import json
+import math
+import re
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_json
+
+from fieldq.commands.orders import Decision, Kind, Order, Route
+from fieldq.errors import Error, Refusal, suggest
+from fieldq.lines.reads import Ask
+from fieldq.plant import MAX_WRITES, Device, Priority
+from fieldq.protocols.values import parse_value
+
+MAX_PAYLOAD_BYTES = 64 * 1024
+MAX_NAME = 200
+"""Characters in a key, an id or `by`."""
+MAX_NOTE = 1000
+
+Document = dict[str, Any]
+
+_PRIORITIES = {"low": Priority.LOW, "normal": Priority.NORMAL, "high": Priority.HIGH}
+_COMMAND_FIELDS = ["key", "point", "value", "writes", "action", "priority", "ttl_s", "expires_at", "by"]
+_READ_FIELDS = ["id", "points", "priority", "ttl_s", "by"]
+_RESOLVE_FIELDS = ["key", "decision", "note", "by"]
+
+
+@dataclass(frozen=True, slots=True)
+class Resolution:
+    key: str
+    decision: Decision
+    note: str | None
+    by: str | None
+
+
+def parse(payload: bytes) -> Document:
+    """Raises Refusal."""
+    _check_size(payload)
+    try:
+        document = json.loads(payload, object_pairs_hook=_no_repeats)
+        # Half of a surrogate pair is valid JSON, but no text that could be stored or answered.
+        to_json(document)
+    except (RecursionError, PydanticSerializationError) as error:
+        raise _invalid("The payload is nested too deeply, or holds text that is not Unicode.") from error
+    except ValueError as error:
+        raise _invalid(f"The payload is not JSON: {str(error)[:100]}.") from error
+    if not isinstance(document, dict):
+        raise _invalid("The payload must be a JSON object.")
+    return document
+
+
+def glimpse(payload: bytes, field: str) -> str | None:
+    """A key or id in a payload that cannot be used, so that its sender can match the refusal."""
+    pattern = rb'"%b"\s{0,8}:\s{0,8}"([^"\\\x00-\x1f]{1,%d})"' % (field.encode(), MAX_NAME)
+    found = re.search(pattern, payload[:MAX_PAYLOAD_BYTES]) or re.search(pattern, payload[-1024:])
+    return found[1].decode(errors="replace") if found else None
+
+
+def order(
+    device: str,
+    document: Document,
+    source: str,
+    route: Route | None = None,
+    expires_in_s: float | None = None,
+) -> Order:
+    """Raises Refusal if its key or content cannot be read. Any other fault is in the order's `refusal`."""
+    key, action = _text(document, "key"), _text(document, "action")
+    forms = [form for form in ("point", "writes", "action") if document.get(form) is not None]
+    if len(forms) != 1 or ("value" in document and forms != ["point"]):
+        _check_fields(document, _COMMAND_FIELDS)
+        raise _invalid('A command has either "point" and "value", or "writes", or "action".')
+    writes = (
+        ()
+        if action
+        else _writes([document] if forms == ["point"] else document["writes"], forms == ["writes"])
+    )
+    try:
+        _check_fields(document, _COMMAND_FIELDS)
+        if key is None and action is None:
+            raise _invalid('A command needs a "key" that no other command has, such as a UUID.')
+        return Order(
+            device,
+            source,
+            key,
+            writes,
+            action,
+            priority=_priority(document),
+            ttl_s=_ttl_s(document),
+            expires_in_s=expires_in_s,
+            expires_at=_expires_at(document),
+            by=_text(document, "by"),
+            route=route,
+        )
+    except Refusal as refusal:
+        if key is None:
+            raise
+        return Order(device, source, key, writes, action, route=route, refusal=refusal)
+
+
+def setpoint(device: Device, point: str, payload: bytes, source: str) -> Order:
+    """Raises Refusal."""
+    _check_size(payload)
+    try:
+        text = payload.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _invalid("The payload is not UTF-8 text.") from error
+    if not text.strip():
+        raise _invalid("The payload is empty.")
+    return Order(device.name, source, writes=((point, typed(device, point, text)),), kind=Kind.SETPOINT)
+
+
+def typed(device: Device, name: str, text: str) -> object:
+    """A value as a person types it. Raises Refusal. A point that cannot be written is refused later."""
+    point = device.points.get(name)
+    return parse_value(point, text) if point and point.write else text
+
+
+def ask(device: str, document: Document) -> Ask:
+    """Any fault is in its `refusal`."""
+    read = Ask(device, None)
+    try:
+        given = document.get("id")
+        read = Ask(device, given if type(given) is int and abs(given) < 2**63 else _text(document, "id"))
+        _check_fields(document, _READ_FIELDS)
+        points = document.get("points")
+        if points is not None and not (isinstance(points, list) and all(isinstance(p, str) for p in points)):
+            raise _invalid('"points" must be a list of names.')
+        return Ask(
+            device,
+            read.id,
+            None if points is None else tuple(points),
+            priority=_priority(document) or Priority.NORMAL,
+            ttl_s=_ttl_s(document),
+        )
+    except Refusal as refusal:
+        return replace(read, refusal=refusal)
+
+
+def resolution(document: Document) -> Resolution:
+    """Raises Refusal."""
+    _check_fields(document, _RESOLVE_FIELDS)
+    key, decision = _text(document, "key"), _text(document, "decision")
+    if key is None:
+        raise _invalid('A decision needs the "key" of its command.')
+    if decision is None or decision not in tuple(Decision):
+        raise _invalid(f'"decision" must be one of {", ".join(Decision)}.')
+    note = document.get("note")
+    if note is not None and not (isinstance(note, str) and len(note) <= MAX_NOTE):
+        raise _invalid(f'"note" must be text of at most {MAX_NOTE} characters.')
+    return Resolution(key, Decision(decision), note or None, _text(document, "by"))
+
+
+def _writes(entries: object, strict: bool) -> tuple[tuple[str, object], ...]:
+    if not isinstance(entries, list) or not 1 <= len(entries) <= MAX_WRITES:
+        raise _invalid(f'"writes" must be a list of 1 to {MAX_WRITES} objects with "point" and "value".')
+    for entry in entries:
+        if not isinstance(entry, dict) or _text(entry, "point") is None or "value" not in entry:
+            raise _invalid('Each write needs a "point" and a "value".')
+        if strict:
+            _check_fields(entry, ["point", "value"])
+        if not isinstance(entry["value"], bool | int | float | str):
+            raise _invalid(f'The value for "{entry["point"]}" must be a number, true, false or text.')
+    return tuple((entry["point"], entry["value"]) for entry in entries)
+
+
+def _text(document: Document, field: str) -> str | None:
+    text = document.get(field)
+    if text is not None and not (isinstance(text, str) and 0 < len(text) <= MAX_NAME and text.isprintable()):
+        raise _invalid(f'"{field}" must be text of 1 to {MAX_NAME} printable characters.')
+    return text
+
+
+def _priority(document: Document) -> Priority | None:
+    name = _text(document, "priority")
+    if name is not None and name not in _PRIORITIES:
+        raise _invalid(
+            '"priority" must be low, normal or high. Only an action in the config can be critical.'
+        )
+    return None if name is None else _PRIORITIES[name]
+
+
+def _ttl_s(document: Document) -> float | None:
+    ttl_s = document.get("ttl_s")
+    if ttl_s is not None and not (type(ttl_s) in (int, float) and 0 < ttl_s <= 1e9 and math.isfinite(ttl_s)):
+        raise _invalid('"ttl_s" must be a number of seconds above 0.')
+    return None if ttl_s is None else float(ttl_s)
+
+
+def _expires_at(document: Document) -> float | None:
+    if (text := document.get("expires_at")) is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(text.upper())
+        if moment.tzinfo is not None:
+            return moment.timestamp()
+    except (AttributeError, ValueError, OverflowError):
+        pass
+    raise _invalid('"expires_at" must be an RFC 3339 time with a zone, such as "2030-01-02T15:04:05Z".')
+
+
+def _check_fields(document: Document, known: list[str]) -> None:
+    for field in document:
+        if field not in known:
+            raise _invalid(f'There is no field "{field[:64]}"{suggest(field, known) or "."}')
+
+
+def _check_size(payload: bytes) -> None:
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise _invalid(f"The payload has {len(payload)} bytes; the limit is {MAX_PAYLOAD_BYTES}.")
+
+
+def _no_repeats(pairs: list[tuple[str, Any]]) -> Document:
+    document = dict(pairs)
+    if len(document) < len(pairs):
+        raise ValueError("a field is given twice")
+    return document
+
+
+def _invalid(detail: str) -> Refusal:
+    return Refusal(Error.INVALID, detail)

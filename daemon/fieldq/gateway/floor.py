@@ -1,0 +1,185 @@
+"""The running lines and devices: built from the config, changed by a reload, paused and stopped."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from fieldq.commands.desk import Desk
+from fieldq.commands.lifecycle import State
+from fieldq.commands.recovery import revalidate
+from fieldq.commands.run import Stop
+from fieldq.errors import Error, Refusal
+from fieldq.lines.context import Context
+from fieldq.lines.polls import Poll, PollClock, polls_of
+from fieldq.lines.station import Station
+from fieldq.lines.worker import LineWorker
+from fieldq.plant import Device, Plant
+from fieldq.scheduling.health import Presence
+from fieldq.scheduling.planner import hold_limit
+
+_STOPPING = Refusal(Error.PAUSED, "The daemon is stopping. Try again once it is back.", retry_after_s=2.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """The lines and devices of one config that another one lacks or changes."""
+
+    lines: frozenset[str]
+    devices: frozenset[str]
+
+
+def hold_limits(plant: Plant) -> dict[str, float | None]:
+    on_line: dict[str, list[Device]] = {name: [] for name in plant.lines}
+    for device in plant.devices.values():
+        on_line[device.line].append(device)
+    return {name: hold_limit(plant.lines[name], devices) for name, devices in on_line.items()}
+
+
+def difference(old: Plant, new: Plant) -> Difference:
+    """It compares every point, so call it off the loop."""
+    lines = frozenset(name for name, line in old.lines.items() if new.lines.get(name) != line)
+    before, after = hold_limits(old), hold_limits(new)
+    devices = frozenset(
+        name
+        for name, device in old.devices.items()
+        if device.line in lines
+        or new.devices.get(name) != device
+        or before[device.line] != after[device.line]
+        or old.metrics != new.metrics
+    )
+    return Difference(lines, devices)
+
+
+class Floor:
+    def __init__(self, context: Context, desk: Desk) -> None:
+        self.workers: dict[str, LineWorker] = {}
+        self.stations: dict[str, Station] = {}
+        self.polls: dict[str, list[Poll]] = {}
+        self.paused: set[tuple[str, str]] = set()
+        """Pairs of "line" or "device", and a name."""
+        self._stopping = False
+        self._context = context
+        self._desk = desk
+        self._poll_clock = PollClock(context)
+
+    def build(self, plant: Plant, gone: dict[str, LineWorker] | None = None) -> list[str]:
+        """Adds what is not running yet, and returns the names of those devices."""
+        before = {(w.line.endpoint, w.line.protocol, w.line.transport): w for w in (gone or {}).values()}
+        for name, line in plant.lines.items():
+            if name not in self.workers:
+                self.workers[name] = worker = LineWorker(line, self._context)
+                if same_wire := before.get((line.endpoint, line.protocol, line.transport)):
+                    # Its devices may still owe late replies.
+                    worker.wire.framer = same_wire.wire.framer
+        limits = hold_limits(plant)
+        added = [name for name in plant.devices if name not in self.stations]
+        for name in added:
+            device, lane = plant.devices[name], self._desk.lane(name)
+            worker = self.workers[device.line]
+            station = Station(device, worker, lane, self._context, plant.metrics, limits[device.line])
+            self.stations[name] = worker.stations[name] = lane.host = station
+            lane.attached = True
+            self.polls[name] = polls_of(station)
+        self._apply_pauses(added)
+        return added
+
+    def start_polls(self) -> None:
+        self._poll_clock.schedule(poll for polls in self.polls.values() for poll in polls)
+
+    async def change(self, plant: Plant, changed: Difference) -> list[str]:
+        """Returns the names of the devices that are new or changed."""
+        lines = changed.lines | {self.stations[name].device.line for name in changed.devices}
+        async with self._held(self.workers[name] for name in lines):
+            for name in changed.devices:
+                station = self.stations.pop(name)
+                station.retire()
+                station.flush(Error.CONFIG_CHANGED, "The device's config has changed.")
+                del station.worker.stations[name], self.polls[name]
+                self._desk.lane(name).attached = False
+            gone = {name: self.workers.pop(name) for name in changed.lines}
+            for worker in gone.values():
+                worker.stop()
+            added = self.build(plant, gone)
+            for name in changed.devices.union(added):
+                revalidate(self._desk.lane(name))
+        self.start_polls()
+        return added
+
+    async def set_paused(self, kind: str, name: str, paused: bool) -> None:
+        """Returns once nothing of it is on the wire, and a line's port is free."""
+        worker = self.workers[name] if kind == "line" else self.stations[name].worker
+        devices = list(worker.stations) if kind == "line" else [name]
+        self.paused = self.paused | {(kind, name)} if paused else self.paused - {(kind, name)}
+        self._apply_pauses(devices)
+        async with self._held([worker]):
+            if ("line", worker.line.name) in self.paused:
+                worker.close("the line was paused")
+            # A job that was on the wire may have queued its next transaction.
+            self._apply_pauses(devices)
+        for device in devices:
+            for poll in self.polls.get(device, ()):
+                if not poll.waiting:
+                    poll.start()
+            self._context.sink.presence_changed(device)
+
+    def restore_pauses(self, paused: Iterable[tuple[str, str]]) -> None:
+        self.paused = set(paused)
+        self._apply_pauses(list(self.stations))
+
+    async def stop(self, deadline: float) -> None:
+        """Refuses new work, and lets what is on the wire finish."""
+        self._stopping = True
+        self._poll_clock.stop()
+        lanes = {name: self._desk.lane(name) for name in self.stations}
+        for name, lane in lanes.items():
+            self._desk.closed_because.setdefault(name, _STOPPING)
+            lane.closing = True
+            lane.review()
+        while True:
+            busy = False
+            for name, station in self.stations.items():
+                worker = station.worker
+                needed = not station.paused and lanes[name].in_mid_write() and not worker.connection.problem
+                station.paused = not needed
+                station.flush(Error.PAUSED, _STOPPING.detail)
+                busy |= needed or (worker.transaction is not None and worker.transaction.job.kind == "read")
+            if not busy or self._context.clock.now() >= deadline:
+                break
+            await asyncio.sleep(0.01)
+        for station in self.stations.values():
+            station.retire()
+        for worker in self.workers.values():
+            worker.stop()
+
+    def _apply_pauses(self, devices: Iterable[str]) -> None:
+        for name in devices:
+            station, lane = self.stations.get(name), self._desk.lane(name)
+            if station is None or self._stopping:
+                continue
+            station.paused = not self.paused.isdisjoint([("device", name), ("line", station.device.line)])
+            if not station.paused:
+                self._desk.closed_because.pop(name, None)
+                station.probe_soon()
+                if lane.active or station.health.presence is Presence.OFFLINE:
+                    station.wake()
+                continue
+            refusal = self._desk.closed_because[name] = Refusal(Error.PAUSED, f'"{name}" is paused.')
+            station.health.link_changed()
+            station.flush(refusal.error, refusal.detail)
+            for run in lane:
+                lane.interrupt(run, Stop(State.CANCELLED, refusal.error, refusal.detail))
+            lane.review()
+
+    @asynccontextmanager
+    async def _held(self, workers: Iterable[LineWorker]) -> AsyncIterator[None]:
+        workers = list(workers)
+        for worker in workers:
+            worker.hold()
+        try:
+            for worker in workers:
+                await worker.idle()
+            yield
+        finally:
+            for worker in workers:
+                worker.release()

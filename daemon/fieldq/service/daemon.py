@@ -1,0 +1,132 @@
+"""From start to stop."""
+
+import asyncio
+import gc
+import logging
+import resource
+import signal
+import sys
+import time
+from pathlib import Path
+
+from fieldq.clock import system_clock
+from fieldq.config.load import load_plant
+from fieldq.config.problems import ConfigError
+from fieldq.frontends.control import ControlSocket
+from fieldq.gateway import Gateway
+from fieldq.plant import Plant
+from fieldq.service.folders import lock_state_dir, runtime_dir
+from fieldq.service.frontends import Frontends
+from fieldq.service.loop import new_loop
+from fieldq.service.systemd import feed_watchdog, notify
+
+log = logging.getLogger("fieldq")
+
+STOP_DEADLINE_S = 20.0
+_RETRY_FRONTENDS_S = 5.0
+
+
+def run(config: Path) -> None:
+    """Raises ConfigError and CannotStart."""
+    plant = load_plant(config)
+    with lock_state_dir(plant.state_dir), asyncio.Runner(loop_factory=new_loop) as runner:
+        # Each TCP line takes a descriptor.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        # A thread that loads a config must give the loop its turn sooner than after the default 5 ms.
+        sys.setswitchinterval(0.001)
+        runner.run(_serve(config, plant))
+
+
+async def _serve(config: Path, plant: Plant) -> None:
+    await Daemon(config, Gateway(plant, runtime_dir(plant.state_dir), system_clock())).serve()
+
+
+class Daemon:
+    def __init__(self, config: Path, gateway: Gateway) -> None:
+        self._config = config
+        self._gateway = gateway
+        self._frontends = Frontends(gateway)
+        self._changing = asyncio.Lock()
+        self._stop = asyncio.Event()
+        self._hangup = asyncio.Event()
+        self._problems: list[str] = []
+
+    async def serve(self) -> None:
+        loop, gateway = asyncio.get_running_loop(), self._gateway
+        loop.add_signal_handler(signal.SIGTERM, self._stop.set)
+        loop.add_signal_handler(signal.SIGINT, self._stop.set)
+        loop.add_signal_handler(signal.SIGHUP, self._hangup.set)
+        control = ControlSocket(gateway, self.reload)
+        await gateway.open()
+        await self._match_frontends()
+        try:
+            await control.start()
+        except OSError as error:
+            log.error("the control socket cannot be made, so the CLI cannot reach this daemon: %s", error)
+        # What exists by now lasts, and need not be looked at in every collection.
+        gc.collect()
+        gc.freeze()
+        gateway.start()
+        log.info("gateway %s is ready: %s", gateway.plant.gateway, self._summary())
+        notify("READY=1", f"STATUS={self._summary()}")
+        chores = [loop.create_task(c) for c in (feed_watchdog(gateway.wedged_lines), self._keep_up())]
+        await self._stop.wait()
+        notify("STOPPING=1")
+        async with self._changing:
+            await gateway.finish(gateway.clock.now() + STOP_DEADLINE_S)
+            await self._frontends.stop()
+            await control.stop()
+            await gateway.close()
+            for chore in chores:
+                chore.cancel()
+        log.info("stopped")
+
+    async def reload(self) -> list[str]:
+        """What is wrong with the file. If it cannot be loaded, the running config stays."""
+        async with self._changing:
+            if self._stop.is_set():
+                return ["The daemon is stopping."]
+            notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+            try:
+                plant = await asyncio.to_thread(load_plant, self._config)
+                self._check_reloadable(plant)
+                await self._gateway.reload(plant)
+                log.info("reloaded: %s", self._summary())
+                return await self._match_frontends()
+            except ConfigError as error:
+                log.error("not reloaded, so the running config stays:\n%s", error)
+                return error.problems
+            finally:
+                notify("READY=1", f"STATUS={self._summary()}")
+
+    def _check_reloadable(self, plant: Plant) -> None:
+        for key in ("gateway", "state_dir"):
+            if getattr(plant, key) != getattr(self._gateway.plant, key):
+                raise ConfigError(
+                    [f"{self._config}: {key}: it cannot change in a reload; restart the daemon"]
+                )
+
+    async def _keep_up(self) -> None:
+        """Reloads on SIGHUP, and retries front ends whose address was not to be had."""
+        while True:
+            try:
+                async with asyncio.timeout(_RETRY_FRONTENDS_S if self._problems else None):
+                    await self._hangup.wait()
+            except TimeoutError:
+                async with self._changing:
+                    await self._match_frontends()
+            else:
+                self._hangup.clear()
+                await self.reload()
+
+    async def _match_frontends(self) -> list[str]:
+        before, self._problems = self._problems, await self._frontends.match_config()
+        for problem in self._problems:
+            if problem not in before:
+                log.error("%s", problem)
+        return self._problems
+
+    def _summary(self) -> str:
+        plant = self._gateway.plant
+        return f"{len(plant.devices)} devices on {len(plant.lines)} lines"

@@ -1,0 +1,59 @@
+"""Which front ends a config asks for. Each is imported only if it is on."""
+
+import logging
+from collections.abc import Callable
+from importlib import import_module
+from typing import Protocol
+
+from fieldq.gateway import Gateway
+from fieldq.plant import Plant
+
+log = logging.getLogger("fieldq")
+
+
+class Frontend(Protocol):
+    """Made with the gateway as its one argument."""
+
+    async def start(self) -> None:
+        """Waits for no peer. Raises OSError if it cannot listen."""
+
+    async def stop(self) -> None: ...
+
+
+# For each, the part of the config that it is started with. If that changes it is restarted; None is off.
+_SETTINGS: dict[str, Callable[[Plant], object]] = {
+    "mqtt.bridge:Bridge": lambda plant: plant.mqtt,
+    "web.site:Site": lambda plant: plant.http,
+    "modbus_server.server:FrontDoor": lambda plant: plant.server,
+    "home_assistant:Discovery": lambda plant: plant.home_assistant and (plant.home_assistant, plant.mqtt),
+    "sparkplug.node:EdgeNode": lambda plant: plant.sparkplug and (plant.sparkplug, plant.mqtt),
+}
+
+
+class Frontends:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._running: dict[str, tuple[object, Frontend]] = {}
+
+    async def match_config(self) -> list[str]:
+        """Starts, restarts and stops front ends. Returns why some could not start; call again to retry."""
+        problems = []
+        for name, settings_of in _SETTINGS.items():
+            settings = settings_of(self._gateway.plant)
+            if name in self._running and self._running[name][0] != settings:
+                await self._running.pop(name)[1].stop()
+            if settings is None or name in self._running:
+                continue
+            module, factory = name.split(":")
+            try:
+                frontend = getattr(import_module(f"fieldq.frontends.{module}"), factory)(self._gateway)
+                await frontend.start()
+            except (OSError, ImportError) as error:
+                problems.append(f"{module.split('.')[0]} is not running: {error}")
+            else:
+                self._running[name] = settings, frontend
+        return problems
+
+    async def stop(self) -> None:
+        while self._running:
+            await self._running.popitem()[1][1].stop()

@@ -1,0 +1,39 @@
+"""The notify protocol: ready, reloading, stopping, and the watchdog."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import Callable
+
+log = logging.getLogger("fieldq")
+
+
+def notify(*lines: str) -> None:
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        return
+    try:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as sock:
+            sock.sendto("\n".join(lines).encode(), "\0" + address[1:] if address[0] == "@" else address)
+    except OSError as error:
+        log.debug("systemd was not told: %s", error)
+
+
+async def feed_watchdog(wedged_lines: Callable[[], list[str]]) -> None:
+    """Feeds it while the loop and every line's worker move on, whatever devices, broker and disk do."""
+    period_us = int(os.environ.get("WATCHDOG_USEC", 0))
+    if not period_us or os.environ.get("WATCHDOG_PID", str(os.getpid())) != str(os.getpid()):
+        return
+    before: list[str] = []
+    told = False
+    while True:
+        # Twice in a row, because a process that was frozen has not yet had its timers.
+        wedged = wedged_lines()
+        stuck, before = [name for name in wedged if name in before], wedged
+        if not stuck:
+            notify("WATCHDOG=1")
+        elif not told:
+            log.error("the worker of line %s makes no progress, so the watchdog is not fed", ", ".join(stuck))
+        told = bool(stuck)
+        await asyncio.sleep(period_us / 3e6)
