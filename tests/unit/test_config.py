@@ -263,6 +263,7 @@ MISTAKES = [
     ("mqtt: {url: 'http://x'}", "write mqtt://"),
     ("mqtt: {tls: {}}", "not encrypted"),
     ("mqtt: {url: 'mqtts://x', tls: {ca: gone.pem}}", "gone.pem is not a file"),
+    ("mqtt: {url: 'mqtts://x', tls: {server_name: y}}", "the url's host"),
     ("mqtt: {password: x}", "no username"),
     ("mqtt:\n  username: u\n  password: ${SECRET}", "password_env"),
     ("mqtt: {username: u, password: a, password_env: B}", "keep one"),

@@ -48,7 +48,7 @@ class CertsSpec(TypedDict, total=False):
     ca: A[Text, doc("PEM file of the authorities to trust. Default: the system's.")]
     cert: A[Text, doc("PEM file of this gateway's client certificate.")]
     key: A[Text, doc("PEM file of its private key, if that is not in cert.")]
-    server_name: A[Text, doc("The name that the peer's certificate must bear. Default: the host.")]
+    server_name: A[Text, doc("On a line: the name in the peer's certificate. Default: the host.")]
 
 
 @section

@@ -38,6 +38,10 @@ def build_mqtt(node: Node, fields: Fields, files: Files) -> Mqtt:
     secure = url["scheme"] == "mqtts"
     if secure:
         fields["tls"] = files.certificates(node / "tls")
+        if fields["tls"].server_name:
+            (node / "tls" / "server_name").fail(
+                "a broker's certificate must bear the url's host; remove this"
+            )
     elif "tls" in fields:
         (node / "tls").fail("the url is not encrypted; start it with mqtts://, or remove tls")
     return Mqtt(Address(host, port or (8883 if secure else 1883)), **fields)
