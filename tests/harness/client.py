@@ -80,10 +80,14 @@ class Client:
         # paho's thread ends by itself; joining it can take a second.
         threading.Thread(target=self.paho.loop_stop, daemon=True).start()
 
+    @property
+    def connected(self):
+        """Whether it is subscribed at the broker's present process."""
+        return self._subscribed_to is self._broker.popen and self._broker.running
+
     def wait_connected(self, timeout=TIMEOUT_S):
-        """Until it is subscribed at the broker's present process."""
         with self._changed:
-            ready = self._changed.wait_for(lambda: self._subscribed_to is self._broker.popen, timeout)
+            ready = self._changed.wait_for(lambda: self.connected, timeout)
         assert ready, f"waited {timeout:g} s for the test's client to subscribe"
 
     def topic(self, device, leaf):
