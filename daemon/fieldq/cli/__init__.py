@@ -1,32 +1,33 @@
 """The `fieldq` command. Each subcommand is imported only when it is called, so that start-up stays quick."""
 
+import re
 from importlib import import_module
 from pathlib import Path
 
 import click
 
-# Subcommand: the module in this package that defines it.
+# Subcommand: the module in this package that defines it, and its line in `fieldq --help`.
 SUBCOMMANDS = {
-    "run": "run",
-    "demo": "demo",
-    "check": "check",
-    "schema": "schema",
-    "init": "init",
-    "status": "status",
-    "top": "top",
-    "read": "operate",
-    "write": "operate",
-    "action": "operate",
-    "commands": "history",
-    "resolve": "history",
-    "pause": "manage",
-    "resume": "manage",
-    "reload": "manage",
-    "trace": "trace",
-    "report": "report",
-    "probe": "probe",
-    "scan": "scan",
-    "import": "importing",
+    "demo": ("demo", "Watch a simulated plant go through every kind of trouble."),
+    "probe": ("probe", "Read raw registers, with no config."),
+    "scan": ("scan", "Find the units that answer on a line."),
+    "init": ("init", "Write a first config."),
+    "import": ("importing", "Turn a register map into a profile."),
+    "check": ("check", "Validate a config; print its reads, queues and line loads."),
+    "schema": ("schema", "Print the config's JSON Schema."),
+    "run": ("run", "Run the daemon."),
+    "status": ("status", "Show devices, queues, wait against service, and verdicts."),
+    "top": ("top", "The same, live, for one gateway or all on a broker."),
+    "read": ("operate", "Read a device's points now."),
+    "write": ("operate", "Write a point, and wait for the outcome."),
+    "action": ("operate", "Run an action from the config, and wait for the outcome."),
+    "commands": ("history", "List commands, or tell the story of one."),
+    "resolve": ("history", "Decide on a command that is unknown or held."),
+    "pause": ("manage", "Stop all traffic to a device or on a line."),
+    "resume": ("manage", "End a pause."),
+    "reload": ("manage", "Make the daemon load its config again."),
+    "trace": ("trace", "Show recent jobs with their timings and frames."),
+    "report": ("report", "Analyse a trace file."),
 }
 
 config_option = click.option(
@@ -51,6 +52,17 @@ class BadInput(click.ClickException):
         click.echo(self.message, err=True)
 
 
+class Seconds(click.types.FloatParamType):
+    name = "duration"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        units = {"ms": 0.001, "s": 1, None: 1, "m": 60, "h": 3600, "d": 86400}
+        given = re.fullmatch(r"(\d{1,6}(?:\.\d*)?|\.\d+) ?(ms|s|m|h|d)?", str(value))
+        if not given or not float(given[1]):
+            self.fail(f"{value!r} is no duration above zero; write 250ms, 30s or 2m.", param, ctx)
+        return float(given[1]) * units[given[2]]
+
+
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(SUBCOMMANDS)
@@ -58,8 +70,12 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in SUBCOMMANDS:
             return None
-        members = vars(import_module(f"{__name__}.{SUBCOMMANDS[cmd_name]}")).values()
+        members = vars(import_module(f"{__name__}.{SUBCOMMANDS[cmd_name][0]}")).values()
         return next(m for m in members if isinstance(m, click.Command) and m.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in SUBCOMMANDS.items()])
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,7 +1,8 @@
 """The control socket, through which the CLI reaches the daemon with no broker.
 
-A client sends one line of JSON with an `op`, and reads lines of JSON until the socket closes. A line with
-`"refused": true` says why the request was not taken.
+The daemon sends an empty line at once, and another each second. After the first, the client sends one line
+of JSON with an `op`, and reads lines of JSON up to `{"end": true}`, or one with `"refused": true` that says
+why the request was not taken.
 """
 
 import asyncio
@@ -15,12 +16,12 @@ from contextlib import suppress
 
 from pydantic_core import to_json
 
-from fieldq.control_socket import FILE, socket_path
+from fieldq.control_socket import END, FILE, HEARTBEAT, MAX_REQUEST_BYTES, socket_path
 from fieldq.errors import Error, Refusal
 from fieldq.frontends import payloads
 from fieldq.frontends.payloads import Document
 from fieldq.gateway import Gateway
-from fieldq.gateway.hub import Payload
+from fieldq.gateway.hub import TRACE_RECORDS, Payload
 from fieldq.lines.reads import RawRange
 from fieldq.plant import Table
 
@@ -30,6 +31,7 @@ MAX_CLIENTS = 64
 _PATIENCE_S = 30.0
 _LINES_PER_SLICE = 20
 _MAX_LISTED = 1000
+_FOLLOW_EVERY_S = 0.1
 
 Lines = AsyncIterator[Payload]
 
@@ -62,9 +64,7 @@ class ControlSocket:
             listener.bind(path)
             # Whoever can connect can move machines, and nobody can before it listens.
             os.chmod(path, 0o660)
-        self._server = await asyncio.start_unix_server(
-            self._accept, sock=listener, limit=payloads.MAX_PAYLOAD_BYTES
-        )
+        self._server = await asyncio.start_unix_server(self._accept, sock=listener, limit=MAX_REQUEST_BYTES)
 
     async def stop(self) -> None:
         if self._server:
@@ -90,6 +90,7 @@ class ControlSocket:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         serving, gone = asyncio.current_task(), None
         assert serving is not None
+        beating = asyncio.create_task(_beat(writer))
         try:
             request = payloads.parse(await asyncio.wait_for(reader.readline(), _PATIENCE_S))
             gone = asyncio.create_task(reader.read(1))
@@ -101,13 +102,17 @@ class ControlSocket:
                 writer.write(to_json(line) + b"\n")
                 if not (count := count + 1) % _LINES_PER_SLICE:
                     await asyncio.wait_for(writer.drain(), _PATIENCE_S)
+                    await asyncio.sleep(0)
+            writer.write(to_json(END) + b"\n")
         except Refusal as refusal:
             writer.write(_refused(refusal))
         except (KeyError, TypeError, ValueError) as error:
             writer.write(_refused(Refusal(Error.INVALID, f"The request cannot be used: {error!r}.")))
         except OSError as error:
             log.debug("a client left: %r", error)
+            writer.transport.abort()
         finally:
+            beating.cancel()
             if gone:
                 gone.cancel()
             writer.close()
@@ -120,7 +125,10 @@ class ControlSocket:
                 yield {"device": name, "status": status, "metrics": gateway.device_metrics(name)}
 
     async def _read(self, request: Document, user: str) -> Lines:
-        yield await self._gateway.read_now(payloads.ask(request["device"], request["read"]))
+        result = await self._gateway.read_now(payloads.ask(request["device"], request["read"]))
+        device = self._gateway.plant.devices.get(request["device"])
+        points = device.points if device else {}
+        yield result | {"units": {n: p.units for n, p in points.items() if p.units and n in result["values"]}}
 
     async def _command(self, request: Document, user: str) -> Lines:
         """Each state of the command, until one that is final. `text` is a value as typed."""
@@ -137,8 +145,11 @@ class ControlSocket:
         unwatch = gateway.watch(order.effective_key, results.put_nowait)
         try:
             gateway.submit(order, results.put_nowait)
-            while not (result := await results.get())["final"]:
+            # In a flood of refusals, some are only counted.
+            result = await asyncio.wait_for(results.get(), _PATIENCE_S)
+            while not result["final"]:
                 yield result
+                result = await results.get()
             yield result
         finally:
             unwatch()
@@ -149,6 +160,8 @@ class ControlSocket:
         else:
             limit = min(int(request.get("limit", 50)), _MAX_LISTED)
             commands = await self._gateway.history(request.get("device"), request.get("states", ()), limit)
+        if not commands and request.get("device") is not None:
+            self._gateway.device(request["device"])
         for command in commands:
             yield command
 
@@ -171,8 +184,19 @@ class ControlSocket:
         yield {"problems": await asyncio.shield(self._reload())}
 
     async def _trace(self, request: Document, user: str) -> Lines:
-        for record in self._gateway.trace(request.get("device"), request.get("after", 0), request["limit"]):
-            yield record
+        """With `follow` it never ends, and a line with `missed` counts records that left the ring unseen."""
+        trace, after, limit = self._gateway.trace, request.get("after", 0), request["limit"]
+        while True:
+            newest = max((record["number"] for record in trace(None, after, 1)), default=after)
+            for record in trace(request.get("device"), after, limit):
+                yield record
+            if not request.get("follow"):
+                return
+            await asyncio.sleep(_FOLLOW_EVERY_S)
+            after, limit = newest, TRACE_RECORDS
+            oldest = next(trace(None, after, limit), None)
+            if oldest and (missed := oldest["number"] - after - 1):
+                yield {"missed": missed}
 
     async def _lines(self, request: Document, user: str) -> Lines:
         states = self._gateway.metrics()["lines"]
@@ -185,6 +209,12 @@ class ControlSocket:
         yield await self._gateway.probe(
             request["line"], int(request["unit"]), raw, float(request["timeout_s"])
         )
+
+
+async def _beat(writer: asyncio.StreamWriter) -> None:
+    while not writer.is_closing():
+        writer.write(HEARTBEAT)
+        await asyncio.sleep(1)
 
 
 def _refused(refusal: Refusal) -> bytes:

@@ -1,0 +1,76 @@
+"""Reaching the running daemon, and saying why that failed."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fieldq.cli import BadInput
+from fieldq.config import locate
+from fieldq.config.problems import ConfigError, printable
+from fieldq.control_socket import FILE, GREETING_S, SILENCE_S, Connection
+from fieldq.errors import Error, Refusal
+
+Payload = dict[str, Any]
+
+SENDERS_FAULT = (Error.INVALID, Error.NOT_WRITABLE, Error.KEY_CONFLICT)
+"""Errors that give exit status 2."""
+
+
+class Unreachable(click.ClickException):
+    """The request was not sent."""
+
+
+def state_dir(config: Path) -> Path:
+    try:
+        return locate.state_dir(config)
+    except ConfigError as error:
+        raise BadInput(f"{error}\nName the daemon's config with -c FILE, or in FIELDQ_CONFIG.") from error
+
+
+def connect(folder: Path) -> Connection:
+    socket = printable(str(folder / FILE))
+    try:
+        return Connection(folder)
+    except Refusal as refusal:
+        raise Unreachable(f"{refusal.detail} Try again.") from refusal
+    except PermissionError as error:
+        raise Unreachable(
+            f"You may not open {socket}. Use sudo, or join the group that the daemon runs as."
+        ) from error
+    except (TimeoutError, BlockingIOError) as error:
+        raise Unreachable(
+            f"The daemon did not answer on {socket} within {GREETING_S:g} s, so nothing was sent. "
+            "It is frozen or starved of CPU; look at its log."
+        ) from error
+    except (FileNotFoundError, ConnectionError) as error:
+        raise Unreachable(
+            f"The daemon is not running: nothing listens on {socket}. "
+            "Start it with `fieldq run`, or name its config with -c FILE."
+        ) from error
+    except OSError as error:
+        raise Unreachable(f"{socket} cannot be opened: {error.strerror}.") from error
+
+
+def ask(folder: Path, op: str, **arguments: Any) -> Iterator[Payload]:
+    """The daemon's lines. Raises only what click can show."""
+    with closing(connect(folder)) as connection:
+        try:
+            yield from connection.ask(op, arguments)
+        except Refusal as refusal:
+            raise failure(refusal.error, refusal.detail) from refusal
+        except OSError as error:
+            raise click.ClickException(f"{lost(error)} Look at its log.") from error
+
+
+def lost(error: OSError) -> str:
+    if isinstance(error, TimeoutError):
+        return f"The daemon has been silent for {SILENCE_S:g} s."
+    return "The daemon stopped, or closed the connection, before it had answered."
+
+
+def failure(error: str | None, detail: str | None) -> click.ClickException:
+    message = printable(": ".join(part for part in (error, detail) if part))
+    return BadInput(message) if error in SENDERS_FAULT else click.ClickException(message)
