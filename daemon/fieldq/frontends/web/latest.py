@@ -1,0 +1,110 @@
+"""The newest of what the gateway has told, for browsers and scrapes. Hearing only keeps references."""
+
+from array import array
+from collections import defaultdict
+
+from fieldq.commands.command import Result
+from fieldq.commands.journal import Event
+from fieldq.gateway import Gateway, Listener
+from fieldq.gateway.hub import Payload
+from fieldq.plant import Device, Plant
+from fieldq.protocols.messages import Values
+
+HISTORY_SAMPLES = 240
+_COLUMNS = 3
+
+_Poll = tuple[float, Values, dict[str, str]]
+
+
+class Latest(Listener):
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._devices: dict[str, Payload] = {}
+        self._whole: Payload | None = None
+        self._unresolved: list[Result] | None = None
+        self._history: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._polls: defaultdict[str, dict[str, _Poll]] = defaultdict(dict)
+        self._configs: dict[str, Device] = {}
+        self._partial: set[str] = set()
+        self.measured_at = gateway.clock.now()
+        self.reloaded(gateway.plant)
+
+    # Hearing
+
+    def values(self, device: str, wall_s: float, values: Values, quality: dict[str, str]) -> None:
+        polls = self._polls[device]
+        for name in values:
+            polls.pop(name, None)
+            polls[name] = wall_s, values, quality
+            # A whole poll replaces the one before it, so its first point can stand for all.
+            if device not in self._partial:
+                return
+
+    def device_metrics(self, device: str, metrics: Payload) -> None:
+        self._devices[device] = metrics
+        history, queue = self._history[device], metrics["queue"]
+        history.extend((self._gateway.clock.now(), queue["depth"], queue["oldest_age_ms"]))
+        del history[: -HISTORY_SAMPLES * _COLUMNS]
+
+    def gateway_metrics(self, metrics: Payload) -> None:
+        self._whole, self._unresolved = metrics, None
+        self.measured_at = self._gateway.clock.now()
+
+    def device_status(self, device: str, status: Payload) -> None:
+        self._devices.pop(device, None)
+        self._unresolved = None
+
+    def gateway_status(self, status: Payload) -> None:
+        self._whole = None
+
+    def result(self, event: Event, result: Result) -> None:
+        self._unresolved = None
+
+    def reloaded(self, before: Plant) -> None:
+        devices = self._gateway.plant.devices
+        self._partial = {name for name, device in devices.items() if device.publish == "on_change"}
+        self._whole = self._unresolved = None
+        self._devices.clear()
+        configs, self._configs = self._configs, {name: self._gateway.device(name) for name in devices}
+        for name, config in configs.items():
+            # A point may now mean something else under the same name.
+            if self._configs.get(name) is not config:
+                self._polls.pop(name, None)
+            if name not in devices:
+                self._history.pop(name, None)
+
+    # Telling. An answer is the same object for as long as nothing has changed.
+
+    def device(self, name: str) -> Payload | None:
+        """Its metrics. None if a reload has taken it away."""
+        if name not in self._devices:
+            try:
+                self._devices[name] = self._gateway.device_metrics(name)
+            except KeyError:
+                return None
+        return self._devices[name]
+
+    def whole(self) -> Payload:
+        if self._whole is None:
+            self._whole = self._gateway.metrics()
+        return self._whole
+
+    def unresolved(self) -> list[Result]:
+        if self._unresolved is None:
+            self._unresolved = self._gateway.unresolved()
+        return self._unresolved
+
+    def history(self, device: str) -> Payload:
+        samples, now = self._history.get(device, array("d")), self._gateway.clock.now()
+        return {
+            "ago_s": [round(now - at, 2) for at in samples[::_COLUMNS]],
+            "depth": samples[1::_COLUMNS].tolist(),
+            "oldest_age_ms": samples[2::_COLUMNS].tolist(),
+        }
+
+    def polls(self, device: str) -> dict[str, _Poll]:
+        """For each point, the last poll that told of it."""
+        found: dict[str, _Poll] = {}
+        for name, poll in self._polls.get(device, {}).items():
+            found.update(dict.fromkeys((name,) if device in self._partial else poll[1], poll))
+        return found

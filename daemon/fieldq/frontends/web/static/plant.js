@@ -1,0 +1,115 @@
+// The whole plant: the headline, the gateway's vital signs, the devices and the lines.
+
+import { bar, byId, count, duration, el, figure, fill, pager, say } from "./dom.js";
+import { STAGES, VERDICTS, badge, tone } from "./terms.js";
+
+const CODES = Object.keys(VERDICTS);
+const byName = new Intl.Collator(undefined, { numeric: true }).compare;
+const BUSY_LINE = 0.8;
+
+let onlyCode = null;
+let shown = null;
+
+export function worstFirst(devices) {
+  return [...devices.values()].sort((a, b) => CODES.indexOf(a.code) - CODES.indexOf(b.code) || byName(a.name, b.name));
+}
+
+export function showPlant(view = shown) {
+  shown = view;
+  const { rows, gateway } = view;
+  const tally = new Map();
+  for (const { code } of rows) tally.set(code, (tally.get(code) ?? 0) + 1);
+  if (!tally.has(onlyCode)) onlyCode = null;
+  showHeadline(view, tally);
+  fill(byId("vitals"), vitals(gateway));
+
+  const wanted = byId("filter").value.trim().toLowerCase();
+  const named = (name) => name.toLowerCase().includes(wanted);
+  const matching = rows.filter((row) => (onlyCode ?? row.code) === row.code && (named(row.name) || named(row.line)));
+  showDevices(matching);
+  byId("no-match").hidden = matching.length > 0;
+
+  const used = new Set(matching.map((row) => row.line));
+  const lines = Object.entries(gateway.lines).filter(([name]) => used.has(name) || (!onlyCode && named(name)));
+  const urgency = (line) => (line.state === "down") * 2 + (line.use >= BUSY_LINE);
+  showLines(lines.sort(([a, one], [b, other]) => urgency(other) - urgency(one) || byName(a, b)));
+}
+
+function showHeadline({ rows, name, waiting }, tally) {
+  const paused = tally.get("paused") ?? 0;
+  const troubled = rows.length - paused - (tally.get("ok") ?? 0);
+  let headline = rows.length === 1 ? "The device is OK" : `All ${rows.length} devices are OK`;
+  if (paused) headline = `No trouble; ${count(paused, "device")} paused`;
+  if (troubled) headline = `${troubled} of ${count(rows.length, "device")} need${troubled === 1 ? "s" : ""} attention`;
+  say(byId("headline"), rows.length ? headline : "No device is configured");
+  const alarms = troubled || waiting.count;
+  document.title = `${alarms ? `(${alarms}) ` : ""}${name} · fieldq`;
+  fill(byId("chips"), [...tally].map(([code, number]) => {
+    const chip = el(`button.badge.${tone(code)}`, `${number} ${VERDICTS[code][0]}`);
+    chip.value = code;
+    chip.setAttribute("aria-pressed", code === onlyCode);
+    return chip;
+  }));
+}
+
+function vitals({ mqtt, loop, storage, memory }) {
+  const stores = storage.state === "ok";
+  const share = Math.ceil((100 * storage.used_bytes) / storage.max_bytes);
+  return [
+    mqtt?.connected ? figure("Broker", "Connected") : figure("Broker", "Not connected", "bad"),
+    stores ? figure("Storage", `${share}% used`) : figure("Storage", storage.detail ?? storage.state, "bad"),
+    figure("Loop lag, p99", duration(loop.lag_ms.p99), loop.stalled_ms >= 1000 ? "warn" : "plain"),
+    figure("CPU", `${loop.cpu_percent.toFixed(0)}%`),
+    figure("Memory", `${(memory.rss_bytes / 2 ** 20).toFixed(0)} MiB`),
+  ];
+}
+
+function stack(means) {
+  const parts = Object.keys(STAGES).map((stage) => [stage, means[stage]]);
+  parts[0][1] = Math.max(0, means.wait - means.line_wait);
+  const whole = parts.reduce((sum, [, ms]) => sum + ms, 0);
+  const seen = parts.filter(([, ms]) => ms > whole / 500);
+  const node = el("span.bar", ...seen.map(([stage, ms]) => bar(ms / whole, stage)));
+  node.title = seen.map(([stage, ms]) => `${stage} ${duration(ms)}`).join(", ");
+  return node;
+}
+
+const showDevices = pager(byId("devices"), byId("more-devices"), 25, (row) => {
+  const link = el(
+    `a.device.${tone(row.code)}`,
+    el("span.title", el("b", row.name), el("span.dim", row.line), badge(row.code)),
+    row.code !== "ok" && el("span.sentence", row.summary),
+    el(
+      "span.timing",
+      stack(row.mean_ms),
+      el("span", row.mean_ms.total ? duration(row.mean_ms.total) : "no jobs"),
+      el("span.dim", row.depth ? `${row.depth} queued, ${duration(row.oldest_age_ms)}` : "queue empty"),
+    ),
+  );
+  link.href = `#${new URLSearchParams({ device: row.name })}`;
+  if (row.name === shown.focus) link.setAttribute("aria-current", "true");
+  return el("li", link);
+});
+
+const showLines = pager(byId("lines"), byId("more-lines"), 8, ([name, line]) => {
+  const errors = Object.entries(line.errors).filter(([, number]) => number);
+  const counted = errors.map(([kind, number]) => `${kind.replaceAll("_", " ")}: ${number}`).join(", ");
+  const state = { down: el("span.badge.bad", "Down"), paused: el("span.badge.idle", "Paused") }[line.state];
+  return el(
+    "li",
+    el("b", name),
+    el("span.bar", bar(line.use, line.use >= BUSY_LINE ? "busy" : "use")),
+    state ?? el("span", `${(100 * line.use).toFixed(0)}%`),
+    line.state === "down" && el("span.sentence", line.detail),
+    counted && el("span.sentence.dim", `Since the start: ${counted}`),
+  );
+});
+
+byId("legend").append(...Object.entries(STAGES).map(([stage, meaning]) => {
+  return Object.assign(el("span", el(`i.swatch.${stage}`), stage), { title: meaning });
+}));
+byId("filter").oninput = () => showPlant();
+byId("chips").onclick = ({ target }) => {
+  onlyCode = target.value === onlyCode ? null : target.value ?? onlyCode;
+  showPlant();
+};
