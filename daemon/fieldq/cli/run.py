@@ -1,41 +1,26 @@
 """`fieldq run`."""
 
-import logging
-import os
 from pathlib import Path
 
 import click
 
 from fieldq.cli import BadInput, config_option
-
-_SYSLOG_LEVELS = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3}
-
-
-class _JournalFormatter(logging.Formatter):
-    """The journal adds the time, and takes each line's level from its start."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        level = _SYSLOG_LEVELS.get(record.levelno, 2)
-        return "\n".join(f"<{level}>{line}" for line in super().format(record).splitlines())
+from fieldq.service import signals
 
 
 @click.command()
 @config_option
-@click.option("-v", "--verbose", is_flag=True, help="Log debug messages too.")
+@click.option("-v", "--verbose", is_flag=True, help="Log debug messages too, and leave none out.")
 def run(config: Path, verbose: bool) -> None:
     """Run the daemon. SIGTERM stops it cleanly, and SIGHUP reloads the config."""
+    signals.while_starting()
+
     from fieldq.config.problems import ConfigError
     from fieldq.service import daemon
     from fieldq.service.folders import CannotStart
+    from fieldq.service.logs import start_logging
 
-    handler = logging.StreamHandler()
-    stderr = os.fstat(2)
-    journal = os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
-    handler.setFormatter(
-        _JournalFormatter() if journal else logging.Formatter("%(asctime)s %(levelname)s %(message)s")
-    )
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("fieldq").setLevel(logging.DEBUG if verbose else logging.INFO)
+    start_logging(verbose)
     try:
         daemon.run(config)
     except ConfigError as error:

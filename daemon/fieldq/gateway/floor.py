@@ -19,6 +19,8 @@ from fieldq.scheduling.health import Presence
 from fieldq.scheduling.planner import hold_limit
 
 _STOPPING = Refusal(Error.PAUSED, "The daemon is stopping. Try again once it is back.", retry_after_s=2.0)
+_SHORT_PATIENCE_S = 2.0
+"""How long a stop waits for a poll's reply, or for a disk that hangs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,15 +138,18 @@ class Floor:
             self._desk.closed_because.setdefault(name, _STOPPING)
             lane.closing = True
             lane.review()
-        while True:
-            busy = False
+        now, store = self._context.clock.now, self._desk.journal.store
+        impatient_at = now() + _SHORT_PATIENCE_S
+        while now() < deadline:
+            patient, busy = now() < impatient_at, False
             for name, station in self.stations.items():
-                worker = station.worker
-                needed = not station.paused and lanes[name].in_mid_write() and not worker.connection.problem
-                station.paused = not needed
+                needed = lanes[name].in_mid_write() and not station.worker.connection.problem
+                station.paused = station.paused or not needed
                 station.flush(Error.PAUSED, _STOPPING.detail)
-                busy |= needed or (worker.transaction is not None and worker.transaction.job.kind == "read")
-            if not busy or self._context.clock.now() >= deadline:
+                busy |= not station.paused and (patient or store.state != "hung")
+            # A poll's reply is awaited too, or the next daemon could take it for its own first request's.
+            kinds = {worker.transaction.job.kind for worker in self.workers.values() if worker.transaction}
+            if not busy and not (kinds if patient else kinds - {"poll", "probe"}):
                 break
             await asyncio.sleep(0.01)
         for station in self.stations.values():

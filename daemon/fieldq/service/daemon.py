@@ -3,10 +3,12 @@
 import asyncio
 import gc
 import logging
+import os
 import resource
-import signal
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from fieldq.clock import system_clock
@@ -15,6 +17,7 @@ from fieldq.config.problems import ConfigError
 from fieldq.frontends.control import ControlSocket
 from fieldq.gateway import Gateway
 from fieldq.plant import Plant
+from fieldq.service import signals
 from fieldq.service.folders import lock_state_dir, runtime_dir
 from fieldq.service.frontends import Frontends
 from fieldq.service.loop import new_loop
@@ -23,7 +26,15 @@ from fieldq.service.systemd import feed_watchdog, notify
 log = logging.getLogger("fieldq")
 
 STOP_DEADLINE_S = 20.0
+"""For what is on the wire."""
+EXIT_DEADLINE_S = 45.0
+"""For the whole stop, whatever hangs."""
+_LAST_THREADS_S = 1.0
+_STOPPING = "The daemon is stopping."
 _RETRY_FRONTENDS_S = 5.0
+_READY_PATIENCE_S = 5.0
+# Name lookups and ports that hang each take one, and the broker's connection and reloads need theirs.
+_THREADS = 32
 
 
 def run(config: Path) -> None:
@@ -35,7 +46,16 @@ def run(config: Path) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         # A thread that loads a config must give the loop its turn sooner than after the default 5 ms.
         sys.setswitchinterval(0.001)
+        runner.get_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         runner.run(_serve(config, plant))
+        # Python would wait for a thread that hangs in a name lookup, a port or the disk.
+        _exit_after(_LAST_THREADS_S, 0)
+
+
+def _exit_after(delay_s: float, status: int) -> None:
+    timer = threading.Timer(delay_s, os._exit, [status])
+    timer.daemon = True
+    timer.start()
 
 
 async def _serve(config: Path, plant: Plant) -> None:
@@ -47,16 +67,18 @@ class Daemon:
         self._config = config
         self._gateway = gateway
         self._frontends = Frontends(gateway)
+        self._reloading = asyncio.Lock()
         self._changing = asyncio.Lock()
         self._stop = asyncio.Event()
         self._hangup = asyncio.Event()
         self._problems: list[str] = []
 
     async def serve(self) -> None:
+        with signals.handled(asyncio.get_running_loop(), self._stop.set, self._hangup.set):
+            await self._serve()
+
+    async def _serve(self) -> None:
         loop, gateway = asyncio.get_running_loop(), self._gateway
-        loop.add_signal_handler(signal.SIGTERM, self._stop.set)
-        loop.add_signal_handler(signal.SIGINT, self._stop.set)
-        loop.add_signal_handler(signal.SIGHUP, self._hangup.set)
         control = ControlSocket(gateway, self.reload)
         await gateway.open()
         await self._match_frontends()
@@ -69,12 +91,15 @@ class Daemon:
         gc.freeze()
         gateway.start()
         log.info("gateway %s is ready: %s", gateway.plant.gateway, self._summary())
-        notify("READY=1", f"STATUS={self._summary()}")
+        notify("READY=1", f"STATUS={self._summary()}", patience_s=_READY_PATIENCE_S)
         chores = [loop.create_task(c) for c in (feed_watchdog(gateway.wedged_lines), self._keep_up())]
         await self._stop.wait()
         notify("STOPPING=1")
+        log.info("stopping")
+        _exit_after(EXIT_DEADLINE_S, 1)
+        deadline = gateway.clock.now() + STOP_DEADLINE_S
         async with self._changing:
-            await gateway.finish(gateway.clock.now() + STOP_DEADLINE_S)
+            await gateway.finish(deadline)
             await self._frontends.stop()
             await control.stop()
             await gateway.close()
@@ -84,21 +109,33 @@ class Daemon:
 
     async def reload(self) -> list[str]:
         """What is wrong with the file. If it cannot be loaded, the running config stays."""
-        async with self._changing:
+        async with self._reloading:
             if self._stop.is_set():
-                return ["The daemon is stopping."]
+                return [_STOPPING]
             notify("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
             try:
-                plant = await asyncio.to_thread(load_plant, self._config)
-                self._check_reloadable(plant)
-                await self._gateway.reload(plant)
-                log.info("reloaded: %s", self._summary())
-                return await self._match_frontends()
+                return await self._reload()
             except ConfigError as error:
                 log.error("not reloaded, so the running config stays:\n%s", error)
                 return error.problems
+            except Exception as error:
+                log.exception("the reload crashed")
+                return [f"The reload crashed: {error!r}. See the log, and restart the daemon."]
             finally:
-                notify("READY=1", f"STATUS={self._summary()}")
+                if not self._stop.is_set():
+                    notify("READY=1", f"STATUS={self._summary()}", patience_s=_READY_PATIENCE_S)
+
+    async def _reload(self) -> list[str]:
+        # A stop does not wait for a file that cannot be read.
+        plant = await asyncio.to_thread(load_plant, self._config)
+        self._check_reloadable(plant)
+        async with self._changing:
+            if self._stop.is_set():
+                return [_STOPPING]
+            await self._gateway.reload(plant)
+            problems = await self._match_frontends()
+        log.info("reloaded: %s", self._summary())
+        return problems
 
     def _check_reloadable(self, plant: Plant) -> None:
         for key in ("gateway", "state_dir"):

@@ -4,29 +4,33 @@ import fcntl
 import hashlib
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 
 class CannotStart(Exception):
     pass
 
 
-def lock_state_dir(state_dir: Path) -> IO[bytes]:
-    """The directory is this process's for as long as the returned file is open."""
+@contextmanager
+def lock_state_dir(state_dir: Path) -> Iterator[None]:
+    """The lock is on the directory itself, so that a card that is full or read-only still starts."""
     try:
         state_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
-        lock = (state_dir / "lock").open("ab")
+        folder = os.open(state_dir, os.O_RDONLY)
     except OSError as error:
         raise CannotStart(f"The state directory {state_dir} cannot be used: {error.strerror}.") from error
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError as error:
-        lock.close()
-        raise CannotStart(
-            f"Another fieldq is already running with the state directory {state_dir}."
-        ) from error
-    return lock
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise CannotStart(
+                f"Another fieldq is already running with the state directory {state_dir}."
+            ) from error
+        yield
+    finally:
+        os.close(folder)
 
 
 def runtime_dir(state_dir: Path) -> Path:

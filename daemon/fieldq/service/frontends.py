@@ -1,5 +1,6 @@
 """Which front ends a config asks for. Each is imported only if it is on."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from importlib import import_module
@@ -9,6 +10,8 @@ from fieldq.gateway import Gateway
 from fieldq.plant import Plant
 
 log = logging.getLogger("fieldq")
+
+STOP_PATIENCE_S = 12.0
 
 
 class Frontend(Protocol):
@@ -41,19 +44,27 @@ class Frontends:
         for name, settings_of in _SETTINGS.items():
             settings = settings_of(self._gateway.plant)
             if name in self._running and self._running[name][0] != settings:
-                await self._running.pop(name)[1].stop()
+                await self._stop(name)
             if settings is None or name in self._running:
                 continue
             module, factory = name.split(":")
             try:
                 frontend = getattr(import_module(f"fieldq.frontends.{module}"), factory)(self._gateway)
                 await frontend.start()
-            except (OSError, ImportError) as error:
+            except Exception as error:
+                # Whatever is wrong with one front end, the lines and the others go on.
+                log.debug("%s did not start", name, exc_info=True)
                 problems.append(f"{module.split('.')[0]} is not running: {error}")
             else:
                 self._running[name] = settings, frontend
         return problems
 
     async def stop(self) -> None:
-        while self._running:
-            await self._running.popitem()[1][1].stop()
+        await asyncio.gather(*map(self._stop, list(self._running)))
+
+    async def _stop(self, name: str) -> None:
+        try:
+            async with asyncio.timeout(STOP_PATIENCE_S):
+                await self._running.pop(name)[1].stop()
+        except Exception:
+            log.exception("%s did not stop cleanly", name.split(":")[0].split(".")[0])

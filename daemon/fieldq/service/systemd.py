@@ -9,15 +9,18 @@ from collections.abc import Callable
 log = logging.getLogger("fieldq")
 
 
-def notify(*lines: str) -> None:
+def notify(*lines: str, patience_s: float = 0.0) -> None:
+    """While the box boots, systemd's queue can be full: give patience to what must not be lost."""
     address = os.environ.get("NOTIFY_SOCKET")
     if not address:
         return
     try:
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as sock:
-            sock.sendto("\n".join(lines).encode(), "\0" + address[1:] if address[0] == "@" else address)
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sock:
+            sock.settimeout(patience_s)
+            sock.connect("\0" + address[1:] if address[0] == "@" else address)
+            sock.send("\n".join(lines).encode())
     except OSError as error:
-        log.debug("systemd was not told: %s", error)
+        log.log(logging.WARNING if patience_s else logging.DEBUG, "systemd was not told: %s", error)
 
 
 async def feed_watchdog(wedged_lines: Callable[[], list[str]]) -> None:
@@ -36,4 +39,4 @@ async def feed_watchdog(wedged_lines: Callable[[], list[str]]) -> None:
         elif not told:
             log.error("the worker of line %s makes no progress, so the watchdog is not fed", ", ".join(stuck))
         told = bool(stuck)
-        await asyncio.sleep(period_us / 3e6)
+        await asyncio.sleep(period_us / 4e6)
