@@ -1,9 +1,11 @@
 """The gateway's own topics."""
 
+import asyncio
 import hashlib
 import logging
 import socket
 from collections.abc import Callable
+from functools import partial
 
 import aiomqtt
 from paho.mqtt.client import MQTTMessage
@@ -13,10 +15,11 @@ from fieldq.commands.command import Result
 from fieldq.commands.journal import Event
 from fieldq.commands.orders import Route
 from fieldq.frontends.mqtt.connector import Connector, Subscription
+from fieldq.frontends.mqtt.history import History
 from fieldq.frontends.mqtt.intake import TOPICS, Intake
 from fieldq.frontends.mqtt.outbox import Outbox
 from fieldq.frontends.mqtt.session import Outgoing, Session
-from fieldq.frontends.mqtt.telemetry import LatestValues, values_payload
+from fieldq.frontends.mqtt.telemetry import Backlog, LatestValues, values_payload
 from fieldq.gateway import Gateway, Listener
 from fieldq.gateway.hub import Payload
 from fieldq.plant import NEVER, Plant
@@ -27,6 +30,7 @@ log = logging.getLogger("fieldq.mqtt")
 
 MAX_UNACKNOWLEDGED = 20_000
 """Past this many, refusals and the results of reads are dropped and counted."""
+_ECHO_PATIENCE_S = 3.0
 _OFFLINE = to_json({"state": "offline"})
 
 
@@ -42,11 +46,17 @@ class Bridge(Listener):
         self._root = gateway.plant.topic
         self._session: Session | None = None
         self._early: Session | None = None
+        self._live: Session | None = None
+        self._hears_itself = False
         self._intake = Intake(gateway, self._answer)
         self._outbox = Outbox(gateway.journal, self._publish_result)
-        self._latest = LatestValues()
         self._unsent_status: dict[str, None] = {}
         self._counters: Payload = {"connects": 0, "dropped_answers": 0, "dropped_telemetry": 0}
+        self._backlog: Backlog = (
+            History(gateway, self._go_live, self._counters)
+            if gateway.plant.mqtt.buffer_bytes
+            else LatestValues(self._root, self._go_live)
+        )
         self._log = QuietLog(log, f"gateway {gateway.plant.gateway}")
         self._connector: Connector
 
@@ -59,6 +69,7 @@ class Bridge(Listener):
 
     async def stop(self) -> None:
         self._gateway.unlisten(self)
+        await self._backlog.stop()
         if session := self._session:
             self._session = None
             session.send(Outgoing(f"{self._root}/status", _OFFLINE, retain=True))
@@ -78,16 +89,19 @@ class Bridge(Listener):
         session.on_room = self._catch_up
         self._counters["connected"] = True
         self._counters["connects"] += 1
-        self.gateway_status(self._gateway.status())
+        online, check = to_json(self._gateway.status()), partial(self._expect_echo, session)
+        session.send(Outgoing(f"{self._root}/status", online, retain=True, acknowledged=check))
         self._outbox.connected(session)
         self._unsent_status |= dict.fromkeys(self._gateway.plant.devices)
-        self._catch_up()
+        self._send_statuses()
+        self._backlog.connected(session)
         self._gateway.republish()
 
     def disconnected(self) -> None:
-        self._session = self._early = None
+        self._session = self._early = self._live = None
         self._counters["connected"] = False
         self._outbox.disconnected()
+        self._backlog.disconnected()
 
     def received(self, session: Session, message: MQTTMessage) -> None:
         # Retained messages follow the SUBACK at once, and their refusals need a way out.
@@ -100,18 +114,32 @@ class Bridge(Listener):
             case ["status"] if b'"offline"' in message.payload and self._session:
                 # The will of an earlier connection, which the broker gave up on only now.
                 self.gateway_status(self._gateway.status())
+            case ["status"]:
+                self._hears_itself = True
             case ["metrics"] if not message.retain and self._gateway.instance.encode() not in message.payload:
                 warning = "another daemon publishes under this gateway name, and would run the same commands"
                 self._log.say(self._gateway.clock.now(), logging.ERROR, warning)
 
+    def _expect_echo(self, session: Session) -> None:
+        asyncio.get_running_loop().call_later(_ECHO_PATIENCE_S, self._check_echo, session)
+
+    def _check_echo(self, session: Session) -> None:
+        """mosquitto's `acl_file` grants every subscription, and then withholds the messages."""
+        if session is self._session and not self._hears_itself:
+            warning = (
+                f"the broker does not pass {self._root}/status back, so it may withhold commands too. "
+                f"Check that its ACL lets this user read and write {self._root}/#."
+            )
+            self._log.say(self._gateway.clock.now(), logging.WARNING, warning)
+
     # From the gateway
 
     def values(self, device: str, wall_s: float, values: Values, quality: dict[str, str]) -> None:
-        session, topic = self._session, f"{self._root}/{device}/values"
+        session = self._live
         if session is None or session.blocked:
-            self._latest.keep(topic, wall_s, values, quality)
+            self._backlog.keep(device, wall_s, values, quality)
         else:
-            session.tell(topic, values_payload(wall_s, values, quality))
+            session.tell(f"{self._root}/{device}/values", values_payload(wall_s, values, quality))
 
     def device_metrics(self, device: str, metrics: Payload) -> None:
         self._tell(f"{device}/metrics", metrics)
@@ -137,10 +165,12 @@ class Bridge(Listener):
         self._unsent_status |= dict.fromkeys(before.devices.keys() ^ self._gateway.plant.devices.keys())
         self._send_statuses()
 
+    def _go_live(self, session: Session | None) -> None:
+        self._live = session
+
     def _catch_up(self) -> None:
-        if self._session:
-            self._latest.flush(self._session)
-            self._send_statuses()
+        self._backlog.flush()
+        self._send_statuses()
 
     def _send_statuses(self) -> None:
         session = self._session
@@ -159,7 +189,7 @@ class Bridge(Listener):
 
     def _polled(self, device: str) -> bool:
         """If so, it will be online or offline in a moment."""
-        return any(point.poll_s != NEVER for point in self._gateway.plant.devices[device].points.values())
+        return any(point.poll_s != NEVER for point in self._gateway.device(device).points.values())
 
     def _tell(self, leaf: str, payload: Payload) -> None:
         if self._session and not self._session.blocked:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -98,7 +99,7 @@ class Connector:
         session.on_message = lambda message: self._receive(session, message)
         session.on_refused = self._refused
         try:
-            await session.__aenter__()
+            await self._log_in(session)
             if refused := await self._subscribe(session):
                 return f"It refused the subscription to {refused}. Check its ACL."
             self._log.say(self._loop.time(), logging.INFO, "connected")
@@ -119,6 +120,20 @@ class Connector:
                 f"and so the same client id {self._client_id}."
             )
         return f"The connection was lost ({why})."
+
+    async def _log_in(self, session: Session) -> None:
+        def discard(attempt: asyncio.Task[Session]) -> None:
+            if not attempt.cancelled():
+                attempt.exception()
+            session.abandon()
+
+        attempt = self._loop.create_task(session.__aenter__())
+        try:
+            await asyncio.shield(attempt)
+        except asyncio.CancelledError:
+            # Its thread cannot be stopped, and may yet open a connection that nobody would close.
+            attempt.add_done_callback(discard)
+            raise
 
     async def _subscribe(self, session: Session) -> str | None:
         wanted = self._client.subscriptions()
@@ -145,8 +160,16 @@ class Connector:
         code = getattr(getattr(error, "rc", None), "value", None)
         if code in (0x86, 0x87):
             return "It refused the login: the user name or password is wrong, or not authorized."
-        if code == 0x84 or (self._config.protocol == "5" and "timed out" in str(error)):
+        if code == 0x84:
+            return "It lacks MQTT 5. Set `mqtt.protocol: 3.1.1`."
+        if isinstance(error, ssl.SSLError):
+            return f"The files in `mqtt.tls` cannot be used: {error}. They must be PEM, with no passphrase."
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
             return (
-                f"It did not take the connection ({error}). If it lacks MQTT 5, set `mqtt.protocol: 3.1.1`."
+                f"Its certificate is not trusted: {error}. Check `mqtt.tls.ca`, the host name and the clock."
             )
+        if "Operation timed out" in str(error):
+            wants = "a client certificate in `mqtt.tls`" if self._config.tls else "`mqtts://`"
+            older = " or `mqtt.protocol: 3.1.1`" if self._config.protocol == "5" else ""
+            return f"It took the connection, but did not answer the login. It may need {wants}{older}."
         return f"Cannot connect: {error}."
