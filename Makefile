@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint bench
 
 demo: .venv/.demo
-	$(BIN)/fieldq demo $(ARGS)
+	$(BIN)/fieldq demo $(if $(DURATION),--duration $(DURATION)) $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n 4 $(ARGS)

@@ -81,7 +81,8 @@ def render(gateways: dict[str, Report], columns: int, height: int | None = None)
     for shown, (row, text) in enumerate(zip(rows, texts, strict=False)):
         if text.endswith(row.verdict):
             text = text.removesuffix(row.verdict) + coloured(row.verdict)
-        block = [text, *(line for note in row.notes for line in wrap(note, columns, "  "))]
+        notes = ["As above."] if shown and row.notes and row.notes == rows[shown - 1].notes else row.notes
+        block = [text, *(line for note in notes for line in wrap(note, columns, "  "))]
         if height is not None and len(lines) + len(block) + (shown + 1 < len(rows)) > height:
             if not shown:
                 lines += block[: max(height - len(lines) - 1, 1)]
@@ -117,6 +118,8 @@ def _summary(name: str, gateway: Report, columns: int) -> list[str]:
     state, metrics = _text(gateway.status, "state") or "no status", gateway.metrics
     parts = [state, f"{len(gateway.devices)} device{'s' * (len(gateway.devices) != 1)}"]
     troubles = [gateway.problem, _text(gateway.status, "detail")]
+    if state == "offline":
+        troubles.append("Its daemon has stopped, or cannot reach the broker.")
     if state == "online" and not gateway.problem:
         if (uptime_s := _number(metrics, "uptime_s")) is not None:
             parts.append(f"up {span(uptime_s * 1000)}")
@@ -133,8 +136,10 @@ def _row(name: str, device: Report, gateway: Report) -> _Row:
     stale = device.problem or gateway.problem or _text(gateway.status, "state") == "offline"
     metrics = None if stale else device.metrics
     verdict = clip(_text(metrics, "verdict", "code"), 20) or "no data"
+    if not stale and not metrics and (state := _text(device.status, "state")) in ("offline", "paused"):
+        verdict = state
     notes = [device.problem or "", "" if verdict == "ok" else _text(metrics, "verdict", "summary")]
-    if full_in_s := _number(metrics, "forecast", "full_in_s"):
+    if verdict != "overloaded" and (full_in_s := _number(metrics, "forecast", "full_in_s")):
         notes.append(f"Its queue will be full in {span(full_in_s * 1000)}.")
     if isinstance(keys := _dig(device.status, "unresolved"), list) and keys and not stale:
         more = f" and {len(keys) - 1} more" if len(keys) > 1 else ""
@@ -155,7 +160,7 @@ def _row(name: str, device: Report, gateway: Report) -> _Row:
         _bar(wait or 0.0, service or 0.0),
         verdict,
     )
-    return _Row(cells, notes, wait or 0.0)
+    return _Row(cells, [note for note in notes if note], wait or 0.0)
 
 
 def _bar(wait_ms: float, service_ms: float) -> str:

@@ -3,7 +3,6 @@
 import math
 import os
 import shlex
-import signal
 import time
 from contextlib import closing
 from enum import IntEnum
@@ -12,7 +11,7 @@ from pathlib import Path
 import click
 
 from fieldq.cli.client import SENDERS_FAULT, Payload, Unreachable, connect, lost
-from fieldq.cli.terminal import coloured, echo_json, span, value_text
+from fieldq.cli.terminal import coloured, echo_json, interrupt_on_termination, span, value_text
 from fieldq.config.problems import printable
 from fieldq.control_socket import Connection
 from fieldq.errors import Error, Refusal
@@ -69,9 +68,7 @@ class Sending:
 
     def _follow(self, connection: Connection, timeout_s: float | None) -> Payload:
         deadline = time.monotonic() + (timeout_s or math.inf)
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is signal.SIG_DFL:
-                signal.signal(number, signal.default_int_handler)
+        interrupt_on_termination()
         try:
             for result in connection.ask("command", self.request, deadline, self._say_waiting):
                 self._last = result

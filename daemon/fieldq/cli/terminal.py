@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import sys
 import textwrap
 from collections.abc import Collection, Sequence
@@ -14,6 +15,13 @@ _STATE_COLOURS = {
     "green": ("ok", "confirmed", "sent", "done"),
     "yellow": ("accepted", "sending", "held", "paused", "waiting"),
 }
+
+
+def interrupt_on_termination() -> None:
+    """From now on SIGTERM and SIGHUP do as Ctrl-C does, unless they are ignored, as under nohup."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
 
 
 def columns() -> int:

@@ -1,6 +1,6 @@
 """`fieldq trace`."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import click
@@ -30,14 +30,14 @@ def trace(device: str | None, limit: int | None, follow: bool, config: Path, as_
     limit = limit or (_ALL if as_json else _SCREENFUL)
     records = ask(state_dir(config), "trace", device=device, limit=limit, follow=follow)
     heading = _line("TIME (UTC)", "DEVICE", "KIND", "WAIT", "SERVICE", "RESULT", "REQUEST")
-    with suppress(*[KeyboardInterrupt] * follow):
+    with suppress(KeyboardInterrupt) if follow else nullcontext():
         for record in records:
             if "missed" in record:
                 click.echo(f"{record['missed']} records were missed: they came too fast.", err=True)
             elif as_json:
                 echo_json(record)
             else:
-                click.echo(click.style(heading, bold=True) * bool(heading) + _text(record), nl=False)
+                click.echo(heading + _text(record), nl=False)
                 heading = ""
     if heading and not as_json:
         click.echo("No job has ended yet.")
