@@ -64,10 +64,10 @@ class Session(aiomqtt.Client):
             properties=properties if self.v5 else None,
             keepalive=max(round(config.keepalive_s), 1),
             max_inflight_messages=0,
-            tls_context=tls_context(config.tls) if config.tls else None,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         )
         self._client.disable_logger()
+        self._tls = config.tls
         self.on_message: Callable[[MQTTMessage], None] = lambda message: None
         self.on_room: Callable[[], None] = lambda: None
         """Called when the socket takes data again, and when all QoS 1 messages are acknowledged."""
@@ -127,6 +127,11 @@ class Session(aiomqtt.Client):
                 future.exception()
         self._client._sock_close()
 
+    def _set_tls_params(self) -> None:
+        # aiomqtt calls this on its connecting thread. Reading the system's certificates would stall the loop.
+        if self._tls:
+            self._client.tls_set_context(tls_context(self._tls))
+
     def _header(self, topic: str) -> bytes:
         name = topic.encode()
         self._headers[topic] = header = len(name).to_bytes(2) + name + (b"\0" if self.v5 else b"")
@@ -171,6 +176,8 @@ class Session(aiomqtt.Client):
             if len(message.topic) + len(message.payload) + len(message.correlation or b"") > self._max_bytes:
                 # The broker would hang up, and the same message would be the first of the next connection.
                 self.on_refused(message.topic, "larger than the broker allows")
+                if message.acknowledged and not self._in_flight:
+                    message.acknowledged()
                 continue
             info = self._client.publish(message.topic, message.payload, 1, message.retain, properties)
             self._in_flight[info.mid] = message
@@ -216,7 +223,15 @@ class Session(aiomqtt.Client):
     def _on_socket_close(self, client: Paho, userdata: Any, sock: Any) -> None:
         with suppress(ValueError):
             self._loop.remove_writer(sock.fileno())
+        # Not at once: paho reports a refused login, which says more, after it has closed the socket.
+        self._loop.call_soon_threadsafe(self._closed)
         super()._on_socket_close(client, userdata, sock)
+
+    def _closed(self) -> None:
+        if not self._connected.done():
+            self._connected.set_exception(aiomqtt.MqttError("closed before the CONNACK"))
+            # Nobody waits for it if the attempt has been given up.
+            self._connected.exception()
 
 
 def _raw_packet(data: bytearray) -> dict[str, Any]:
