@@ -1,0 +1,33 @@
+import resource
+
+import click
+
+from benchmarks import commands, cpu, front_door, interfaces, plant_size, wire
+from benchmarks.contenders import ALL, Fieldq
+
+BENCHMARKS = {
+    each.__name__.replace("_", "-"): each
+    for each in (
+        *(wire.line, wire.scan, wire.stop, cpu.cpu, cpu.flat_out),
+        *(commands.commands, commands.latency, plant_size.size, front_door.front_door),
+        *(interfaces.cli, interfaces.files, interfaces.reads, interfaces.kinds),
+    )
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+@click.option("--scale", default=1.0, help="Multiplies each benchmark's duration.")
+@click.option("--alone", is_flag=True, help="Leave out the peers.")
+def main(names, scale, alone):
+    """Run the named benchmarks, or all, and print their figures as Markdown."""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    contenders = [Fieldq] if alone else [each for each in ALL if each.available()]
+    if missing := [each.name for each in ALL if not each.available()]:
+        print(f"Not on the PATH, so left out: {', '.join(missing)}")
+    for name in names or BENCHMARKS:
+        BENCHMARKS[name](contenders, scale)
+
+
+main()

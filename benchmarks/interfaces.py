@@ -1,0 +1,176 @@
+"""Each way in which users call fieldq, on a small and a large input."""
+
+import json
+import random
+import subprocess
+import sys
+import time
+import urllib.request
+from functools import partial
+
+import yaml
+
+from benchmarks.contenders import Fieldq, Work
+from benchmarks.measure import Tap, cpu_s, percentile, show
+from fieldq.control_socket import call
+from fieldq_sim import Device, TextDevice, free_port
+from tests.harness import Rig, make_certificates
+
+MIXED = (
+    {"type": "float32", "order": "CDAB"},
+    {"type": "int16", "scale": 0.1},
+    {"type": "uint32", "scale": 0.001},
+    {"enum": {0: "off", 1: "on"}},
+    {"bit": 3},
+    {"type": "int32", "invalid": [0x80000000]},
+)
+POINT_KINDS = {
+    "plain": [{}],
+    "scaled": [{"type": "int16", "scale": 0.1}],
+    "float32": [{"type": "float32"}],
+    "scaled float32": [{"type": "float32", "scale": 0.001}],
+    "mixed": MIXED,
+}
+
+
+def points(count, kinds=MIXED):
+    return {f"r{n}": {"address": 2 * n} | kinds[n % len(kinds)] for n in range(count)}
+
+
+def _median_ms(action, times=5):
+    samples = []
+    for _ in range(times):
+        start = time.monotonic()
+        action()
+        samples.append(1000 * (time.monotonic() - start))
+    return percentile(samples, 0.5)
+
+
+def _fieldq(*args):
+    subprocess.run([sys.executable, "-m", "fieldq", *map(str, args)], capture_output=True, check=True)
+
+
+def cli(contenders, scale):
+    """Whole commands, start-up included, against 3 devices and against 500 with 10,000 points."""
+    rows = {}
+    for size, devices in (("3 devices", 3), ("500 devices", 500)):
+        with Rig() as rig:
+            http = f"127.0.0.1:{free_port()}"
+            lines = {f"l{n}": rig.tcp(Device(log=0)) for n in range(devices)}
+            writable = {"dose": {"address": 999, "poll": "never", "write": True}}
+            each = {f"d{n}": {"line": f"l{n}", "points": points(20) | writable} for n in range(devices)}
+            daemon = rig.run(lines=lines, devices=each, http={"listen": http}, record=False)
+            time.sleep(12)
+            timed = {
+                " ".join(args): partial(_fieldq, *args, "-c", daemon.config_path)
+                for args in map(
+                    str.split,
+                    ("status", "read d1", "write d1 dose 1", "commands", "trace", "check", "reload"),
+                )
+            }
+            timed["--help"] = partial(_fieldq, "--help")
+            timed["GET /metrics"] = lambda: urllib.request.urlopen(f"http://{http}/metrics").read()  # noqa: B023
+            for name, action in timed.items():
+                rows.setdefault(name, {"call": name})[f"{size}, ms"] = _median_ms(action)
+            lag = next(call(daemon.state_dir, "status"))["metrics"]["loop"]["lag_ms"]["max"]
+            rows.setdefault("lag", {"call": "worst loop lag meanwhile"})[f"{size}, ms"] = lag
+    show("Commands and HTTP", list(rows.values()))
+
+
+def files(contenders, scale):
+    """`import` and `report`, start-up included."""
+    chance, rows = random.Random(), []
+    with Rig() as rig:
+        folder = rig.broker.log_path.parent
+        for count in (100, 10_000):
+            cells = (
+                f"p{n};{2 * n};{chance.choice(['int16', 'UINT32', 'float32'])};0,1" for n in range(count)
+            )
+            (path := folder / "map.csv").write_text("\n".join(["Name;Address;Type;Scale", *cells]))
+            ms = _median_ms(partial(_fieldq, "import", path, "--from", "csv"), 3)
+            rows.append({"call": f"import, {count:,} rows", "ms": ms})
+        for count in (1000, 1_000_000):
+            with (path := folder / "trace.jsonl").open("w") as trace:
+                for number in range(count):
+                    print(json.dumps(_record(number, chance)), file=trace)
+            rows.append(
+                {"call": f"report, {count:,} records", "ms": _median_ms(partial(_fieldq, "report", path), 1)}
+            )
+    show("Files", rows)
+
+
+def _record(number, chance):
+    record, now = {"request_id": str(number), "device_id": f"d{number % 50}", "clock_id": "c"}, number / 100
+    for stamp in ("enqueue", "dequeue", "send", "first_byte", "last_byte", "parse_done", "complete"):
+        record[stamp] = now = now + chance.expovariate(500)
+    return record
+
+
+def reads(contenders, scale):
+    """Reads over MQTT, from publishing to the result."""
+    rows = []
+    for count in (1, 100):
+        with Rig() as rig:
+            tap = Tap(rig, '"state":"done"', "+/+/+/result")
+            program = Fieldq(rig, Work(lines=20, addresses=tuple(range(100)), interval_s=None))
+            payload = json.dumps({"id": "r", "points": [f"r{n}" for n in range(count)]})
+            asks = [(f"{program.process.root}/{name}/read", payload) for name in program.devices]
+
+            def ask(messages, tap=tap):
+                answered = tap.count + len(messages)
+                tap.publish(*messages)
+                tap.reach(answered)
+
+            row = {"points": count, "one at a time: p50 ms": _median_ms(partial(ask, asks[:1]), 500)}
+            cpu = cpu_s(program.process)
+            row["100 at a time: reads/s"] = 100_000 / _median_ms(partial(ask, 5 * asks), 100)
+            rows.append(row | {"CPU µs each": 1e6 * (cpu_s(program.process) - cpu) / 10_000})
+    show("Reads over MQTT", rows)
+
+
+def kinds(contenders, scale):
+    """CPU for each poll by transport, protocol and type of point. 20 lines at 100 ms."""
+    rows = []
+    for transport, protocol in (
+        *((each, "modbus-tcp") for each in ("tcp", "udp", "tls")),
+        *(("serial", each) for each in ("modbus-rtu", "modbus-ascii", "text")),
+    ):
+        row = {"polls": f"{protocol} over {transport}"}
+        for count in (10,) if protocol == "text" else (10, 60):
+            row[f"{count} points"] = _poll_cpu_us(transport, protocol, points(count, [{}]), scale)
+        rows.append(row)
+    for name, kind in list(POINT_KINDS.items())[1:]:
+        costs = {f"{n} points": _poll_cpu_us("tcp", "modbus-tcp", points(n, kind), scale) for n in (10, 60)}
+        rows.append({"polls": f"{name} over tcp"} | costs)
+    show("CPU µs a poll", rows)
+
+
+def _poll_cpu_us(transport, protocol, polled, scale):
+    chance = random.Random()
+    holding = {address: chance.randrange(0x4000, 0x4800) for address in range(125)}
+    with Rig() as rig:
+        tap, lines, extra = Tap(rig, '"r0"', "+/+/+/values"), {}, {}
+        certificates = transport == "tls" and make_certificates(rig.broker.log_path.parent)
+        if protocol == "text":
+            fields = ["[^,]*"] * len(polled)
+            patterns = (",".join([*fields[:n], "([^,]*)", *fields[n + 1 :]]) for n in range(len(polled)))
+            polled = {name: {"request": "ALL?", "reply": next(patterns)} for name in polled}
+        for number in range(20):
+            device = Device(holding=holding, log=0)
+            if protocol == "text":
+                device = TextDevice(queries={"ALL?": ",".join(["12.5"] * len(polled))}, log=0)
+            if certificates:
+                line, extra = (
+                    rig.tcp(device, tls=certificates.server_context()),
+                    {"certs": {"ca": str(certificates.ca)}},
+                )
+            else:
+                line = getattr(rig, transport)(device, protocol=protocol)
+            lines[f"l{number}"] = line.config | extra
+        (profile := rig.broker.log_path.with_name("points.yaml")).write_text(
+            yaml.safe_dump({"points": polled})
+        )
+        devices = {name: {"line": name, "poll": "100ms", "profile": str(profile)} for name in lines}
+        daemon = rig.run(lines=lines, devices=devices, record=False)
+        time.sleep(1)
+        return 1e6 * tap.rate(10 * scale, daemon)[1]
