@@ -48,7 +48,9 @@ def run(config: Path) -> None:
         sys.setswitchinterval(0.001)
         runner.get_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         runner.run(_serve(config, plant))
-        # Python would wait for a thread that hangs in a name lookup, a port or the disk.
+        # A thread may hang in a name lookup, a port or the disk. Neither the loop, whose timers would
+        # go on ringing, nor Python may wait for it.
+        runner.get_loop().set_default_executor(ThreadPoolExecutor(1))
         _exit_after(_LAST_THREADS_S, 0)
 
 
@@ -92,7 +94,10 @@ class Daemon:
         gateway.start()
         log.info("gateway %s is ready: %s", gateway.plant.gateway, self._summary())
         notify("READY=1", f"STATUS={self._summary()}", patience_s=_READY_PATIENCE_S)
-        chores = [loop.create_task(c) for c in (feed_watchdog(gateway.wedged_lines), self._keep_up())]
+        chores = [
+            loop.create_task(c)
+            for c in (feed_watchdog(gateway.wedged_lines), self._reload_on_hangup(), self._retry_frontends())
+        ]
         await self._stop.wait()
         notify("STOPPING=1")
         log.info("stopping")
@@ -144,24 +149,26 @@ class Daemon:
                     [f"{self._config}: {key}: it cannot change in a reload; restart the daemon"]
                 )
 
-    async def _keep_up(self) -> None:
-        """Reloads on SIGHUP, and retries front ends whose address was not to be had."""
+    async def _reload_on_hangup(self) -> None:
+        while await self._hangup.wait():
+            self._hangup.clear()
+            await self.reload()
+
+    async def _retry_frontends(self) -> None:
+        """An address may be taken, or not yet be this box's."""
         while True:
-            try:
-                async with asyncio.timeout(_RETRY_FRONTENDS_S if self._problems else None):
-                    await self._hangup.wait()
-            except TimeoutError:
-                async with self._changing:
+            await asyncio.sleep(_RETRY_FRONTENDS_S)
+            async with self._changing:
+                if self._problems and not self._stop.is_set():
                     await self._match_frontends()
-            else:
-                self._hangup.clear()
-                await self.reload()
 
     async def _match_frontends(self) -> list[str]:
         before, self._problems = self._problems, await self._frontends.match_config()
         for problem in self._problems:
             if problem not in before:
                 log.error("%s", problem)
+        if before and not self._problems:
+            log.info("every front end runs again")
         return self._problems
 
     def _summary(self) -> str:

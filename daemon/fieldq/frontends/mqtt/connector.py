@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import random
-import ssl
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -162,13 +161,14 @@ class Connector:
             return "It refused the login: the user name or password is wrong, or not authorized."
         if code == 0x84:
             return "It lacks MQTT 5. Set `mqtt.protocol: 3.1.1`."
-        if isinstance(error, ssl.SSLError):
+        # aiomqtt passes on only the text of OpenSSL's errors.
+        if "[X509" in str(error) or "PEM lib" in str(error):
             return f"The files in `mqtt.tls` cannot be used: {error}. They must be PEM, with no passphrase."
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             return (
                 f"Its certificate is not trusted: {error}. Check `mqtt.tls.ca`, the host name and the clock."
             )
-        if "Operation timed out" in str(error):
+        if "Operation timed out" in str(error) or "before the CONNACK" in str(error):
             wants = "a client certificate in `mqtt.tls`" if self._config.tls else "`mqtts://`"
             older = " or `mqtt.protocol: 3.1.1`" if self._config.protocol == "5" else ""
             return f"It took the connection, but did not answer the login. It may need {wants}{older}."
