@@ -171,10 +171,8 @@ class Soak:
         return True
 
     def _sample(self):
-        process = Path(f"/proc/{self.daemon.pid}")
-        rss_kib = int((process / "status").read_text().split("VmRSS:")[1].split()[0])
-        self.samples["memory, MiB"].append(rss_kib / 1024)
-        self.samples["descriptors"].append(len(list((process / "fd").iterdir())))
+        self.samples["memory, MiB"].append(int(self.daemon.proc_status("VmRSS")) / 1024)
+        self.samples["descriptors"].append(len(list(Path(f"/proc/{self.daemon.pid}/fd").iterdir())))
         files = self.daemon.state_dir.glob("commands.db*")
         self.samples["database, MiB"].append(sum(file.stat().st_size for file in files) / 2**20)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from fieldq.control_socket import call
 from fieldq_sim import Line
 from tests.harness.client import GATEWAY, Client
 from tests.harness.process import Process, accepts
@@ -121,6 +122,18 @@ class Daemon(Process):
             env=self.environment,
             cwd=self.directory,
         )
+
+    def metrics(self, device=None):
+        """As they are right now, through the control socket. None means the gateway."""
+        return next(line for line in list(call(self.state_dir, "status")) if line.get("device") == device)[
+            "metrics"
+        ]
+
+    def reload(self):
+        """Saves `config`, which a test may edit in place, and returns the problems that the daemon finds."""
+        self.write_config(self.config)
+        (answer,) = call(self.state_dir, "reload")
+        return answer["problems"]
 
     def close(self):
         self.kill()

@@ -57,6 +57,10 @@ class Process:
     def log(self):
         return self.log_path.read_text(errors="replace") if self.log_path.exists() else ""
 
+    def proc_status(self, field):
+        """The first word of a field in /proc/PID/status."""
+        return Path(f"/proc/{self.pid}/status").read_text().split(f"{field}:")[1].split()[0]
+
     def start(self):
         assert not self.running, f"{self.command} is already running"
         with self.log_path.open("ab") as log:

@@ -1,0 +1,71 @@
+"""`fieldq` with trouble that no outside part can cause. A file in its working directory turns each on.
+
+    daemon = rig.run(..., executable=TROUBLED)
+    (daemon.directory / "hung-disk").touch()
+
+wedged-LINE   the line's worker hears no reply and sees no timeout
+crash-LINE    the line's worker crashes at the next reply to a write, once
+hung-disk     commits wait
+hung-buffer   the value buffer's writes wait
+hung-lookups  name lookups wait
+wall-offset   holds the seconds by which the wall clock is off
+"""
+
+import socket
+import sys
+import time
+from pathlib import Path
+
+TROUBLED = [sys.executable, "-P", __file__]
+
+
+def _hang(owner, name, flag):
+    original = getattr(owner, name)
+
+    def hanging(*args, **options):
+        while Path(flag).exists():
+            Path(f"{flag}-reached").touch()
+            time.sleep(0.01)
+        return original(*args, **options)
+
+    setattr(owner, name, hanging)
+
+
+def _trouble_worker(worker):
+    wedged, crash = Path(f"wedged-{worker.line.name}"), Path(f"crash-{worker.line.name}")
+    receive, check_deadline = worker.wire.receive, worker.wire.check_deadline
+
+    def troubled_receive(link):
+        if crash.exists() and worker.transaction and worker.transaction.request.writes:
+            crash.unlink()
+            raise ZeroDivisionError("a bug in the worker")
+        return link.receive() if wedged.exists() else receive(link)
+
+    worker.wire.receive = troubled_receive
+    worker.wire.check_deadline = lambda link: None if wedged.exists() else check_deadline(link)
+
+
+def _wall(real=time.time, offset=Path("wall-offset")):
+    return real() + (float(offset.read_text() or 0) if offset.exists() else 0)
+
+
+def main():
+    from fieldq import cli
+    from fieldq.commands.database import Database
+    from fieldq.frontends.mqtt.spool import Spool
+    from fieldq.lines.worker import LineWorker
+
+    def init(worker, *args, original=LineWorker.__init__):
+        original(worker, *args)
+        _trouble_worker(worker)
+
+    LineWorker.__init__ = init
+    time.time = _wall
+    _hang(Database, "commit", "hung-disk")
+    _hang(Spool, "append", "hung-buffer")
+    _hang(socket, "getaddrinfo", "hung-lookups")
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()
