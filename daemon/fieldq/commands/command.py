@@ -2,12 +2,12 @@
 
 import json
 import math
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 from pydantic_core import to_json
 
-from fieldq.commands.lifecycle import Mark, State, after_restart, writes_done
+from fieldq.commands.lifecycle import Mark, State, after_restart, move, state_of, writes_done
 from fieldq.commands.orders import Kind, Route
 from fieldq.errors import Error, Refusal
 from fieldq.plant import Priority
@@ -20,6 +20,28 @@ Row = dict[str, Any]
 def rejection(key: str | None, device: str | None, time: str, refusal: Refusal) -> Result:
     result: Result = {"key": key, "device": device, "state": State.REJECTED, "evidence": None}
     return result | refusal.fields() | {"duplicate": False, "final": True, "time": time, "timings_ms": {}}
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """Why a command may send no further write."""
+
+    state: State
+    error: Error | None
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """Why a command is held, is in doubt, or did not succeed."""
+
+    error: Error | None
+    detail: str
+    exception_code: int | None = None
+
+
+_INTERRUPTED = Cause(None, "It was interrupted while the write may have been on the wire.")
+_REST_DROPPED = Cause(None, "Its remaining writes were dropped after one was in doubt.")
 
 
 @dataclass(slots=True, eq=False)
@@ -47,19 +69,26 @@ class Command:
     sent_at: float = -math.inf
     """When the write in hand first went out."""
     age_unknown: bool = False
+    stop: Stop | None = None
+    failure: Cause | None = None
+    """Of the last write that was surely not executed."""
+    doubt: Cause | None = None
     final: bool = False
     """Nothing more will be sent for it."""
     state: State = State.ACCEPTED
     evidence: str | None = None
-    error: Error | None = None
-    detail: str | None = None
-    exception_code: int | None = None
+    cause: Cause | None = None
     timings_ms: dict[str, float] = field(default_factory=dict)
     durable: bool = True
+    recorded: bool = True
+    """False for a stop that the store will never hear of."""
     told: Result | None = None
     """The last result that senders may see."""
-    said: tuple[State, bool] = (State.ACCEPTED, False)
-    """The state and finality of the last result that was queued for publishing."""
+    said: tuple[State, bool, Error | None] = (State.ACCEPTED, False, None)
+    """The gist of the last result that was queued for publishing."""
+    said_at: str | None = None
+    last_event: int = 0
+    """That result's place in the outbox."""
 
     @property
     def critical(self) -> bool:
@@ -70,18 +99,46 @@ class Command:
         return self.critical and all(write.idempotent for write in self.writes)
 
     @property
+    def risky(self) -> bool:
+        """Whether a write that must not run twice is in doubt."""
+        return any(m is Mark.DOUBT and not w.idempotent for m, w in zip(self.marks, self.writes, strict=True))
+
+    @property
+    def gist(self) -> tuple[State, bool, Error | None]:
+        """A change in this is news."""
+        return self.state, self.final, self.cause.error if self.cause else None
+
+    @property
     def reserve_bytes(self) -> int:
         """Room in the store for all that may yet be recorded of it."""
         return 2048 + 512 * len(self.writes)
 
+    def reckon(self, hold: Cause | None) -> None:
+        """Works out its state, and the cause of that, from its marks."""
+        ending = (self.stop.state if self.stop else State.FAILED) if self.final else None
+        self.state = state = move(self.state, state_of(self.marks, hold is not None, ending))
+        if state is State.UNKNOWN:
+            self.cause = replace(self.doubt or _INTERRUPTED, error=Error.UNKNOWN_OUTCOME)
+            return
+        self.doubt = None
+        if state is State.HELD:
+            self.cause = hold
+        elif not self.final or state in (State.CONFIRMED, State.SENT):
+            self.cause = None
+        elif Mark.FAILED in self.marks:
+            self.cause = self.failure
+        else:
+            self.cause = Cause(self.stop.error, self.stop.detail) if self.stop else _REST_DROPPED
+
     def result(self, time: str) -> Result:
+        cause = self.cause
         result: Result = {
             "key": self.key,
             "device": self.device,
             "state": self.state,
             "evidence": self.evidence if self.state is State.CONFIRMED else None,
-            "error": self.error,
-            "detail": self.detail,
+            "error": cause and cause.error,
+            "detail": cause and cause.detail,
             "duplicate": False,
             "final": self.final,
             "durable": self.durable,
@@ -96,8 +153,8 @@ class Command:
             result["point"], result["value"], result["raw"] = write.point, write.value, write.raw
         else:
             result["writes"] = len(self.writes)
-        if self.exception_code is not None and self.error is not None:
-            result["exception_code"] = self.exception_code
+        if cause and cause.exception_code is not None:
+            result["exception_code"] = cause.exception_code
         return result
 
     def body(self) -> bytes:
@@ -125,12 +182,13 @@ class Command:
             "age_unknown": self.age_unknown,
             "route": pack_route(self.route),
         }
-        return to_json(progress)
+        causes = {"stop": self.stop, "failure": self.failure, "doubt": self.doubt}
+        return to_json(progress | {name: cause for name, cause in causes.items() if cause})
 
     @classmethod
     def from_row(cls, row: Row) -> "Command":
         body, progress, result = (json.loads(row[column]) for column in ("body", "progress", "result"))
-        state = State(row["state"])
+        state, stop = State(row["state"]), progress.get("stop")
         return cls(
             seq=row["seq"],
             key=row["key"],
@@ -152,15 +210,18 @@ class Command:
             marks=[after_restart(Mark(mark)) for mark in progress["marks"]],
             sent_at=-math.inf if progress["sent_at"] is None else progress["sent_at"],
             age_unknown=progress["age_unknown"],
+            stop=stop and Stop(State(stop["state"]), _error(stop), stop["detail"]),
+            failure=_cause(progress.get("failure")),
+            doubt=_cause(progress.get("doubt")),
             final=result["final"],
             state=state,
             evidence=result["evidence"],
-            error=result["error"] and Error(result["error"]),
-            detail=result["detail"],
-            exception_code=result.get("exception_code"),
+            cause=_cause(result),
             timings_ms=result["timings_ms"],
             told=result,
-            said=(State.ACCEPTED if state is State.SENDING else state, result["final"]),
+            said=(State.ACCEPTED if state is State.SENDING else state, result["final"], _error(result)),
+            said_at=result["time"],
+            last_event=row["last_event"],
         )
 
 
@@ -176,6 +237,16 @@ def unpack_route(packed: str | None) -> Route | None:
         return None
     topic, correlation = json.loads(packed)
     return Route(topic, None if correlation is None else bytes.fromhex(correlation))
+
+
+def _error(fields: Row) -> Error | None:
+    return Error(fields["error"]) if fields["error"] else None
+
+
+def _cause(fields: Row | None) -> Cause | None:
+    if fields is None or fields["detail"] is None:
+        return None
+    return Cause(_error(fields), fields["detail"], fields.get("exception_code"))
 
 
 def _finite(number: float) -> float | None:

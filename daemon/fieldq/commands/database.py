@@ -7,10 +7,11 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, bindparam, create_engine, func, select
+from sqlalchemy import Connection, bindparam, create_engine, func, select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import NullPool
 
@@ -22,6 +23,7 @@ FILE = "commands.db"
 
 _BALLAST_BYTES = 8 * 2**20
 _MIN_BALLAST_BYTES = 128 * 2**10
+_HEADER = b"SQLite format 3\0"
 _PURGE_BATCH = 200
 # How far back a filtered listing looks, so that it cannot keep commands waiting for the thread.
 _LISTING_REACH = 100_000
@@ -76,10 +78,13 @@ class Database:
         self.path = folder / FILE
         self.max_bytes = max_bytes
         self.used_bytes = 0
+        self.closed = False
         self.no_room: str | None = None
         """Why no new command fits."""
         self._ballast = folder / "reserve"
         self._ballast_dropped = False
+        self._freed_bytes = 0
+        self._at_limit = False
         self._unmeasured_bytes = 0
         self._connection: Connection
 
@@ -88,11 +93,23 @@ class Database:
             if not self.path.exists():
                 self._create()
             # SQLite takes an empty file for a new database, and would delete the WAL beside it.
-            if not self.path.stat().st_size:
-                raise StorageFailure("damaged", f"{self.path} is damaged: it is empty.")
+            with self.path.open("rb") as file:
+                if file.read(len(_HEADER)) != _HEADER:
+                    raise StorageFailure(
+                        "damaged", f"{self.path} is damaged: it is empty, or is no database."
+                    )
+            if shutil.disk_usage(self.path.parent).free < _MIN_BALLAST_BYTES:
+                # Even reading takes some room.
+                self._drop_ballast()
+            # Closing a connection that may write would fold the WAL into the file, damaged or not.
+            with _connect(self.path, "ro") as reader:
+                if (version := self._version(reader)) == schema.VERSION:
+                    self._contents(reader)
             self._connection = db = _connect(self.path)
             try:
-                self._check_version(db)
+                if version < schema.VERSION:
+                    with _transaction(db):
+                        schema.migrate(db, version)
                 db.exec_driver_sql("PRAGMA journal_mode = WAL")
                 db.exec_driver_sql(f"PRAGMA journal_size_limit = {4 * 2**20}")
                 self._lay_ballast()
@@ -103,6 +120,7 @@ class Database:
                 raise
 
     def close(self) -> None:
+        self.closed = True
         with suppress(DBAPIError):
             self._connection.close()
 
@@ -115,8 +133,7 @@ class Database:
                 raise
         # The disk is full. What was set aside now takes the results of the commands already accepted.
         with self._failures():
-            self._ballast_dropped = True
-            self._ballast.unlink(missing_ok=True)
+            self._drop_ballast()
             self._connection.exec_driver_sql("PRAGMA wal_autocheckpoint = 16")
             self._connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
             self._measure()
@@ -229,19 +246,30 @@ class Database:
             for name in ("page_count", "freelist_count", "page_size")
         )
         self.used_bytes, self._unmeasured_bytes = (pages - free) * size, 0
+        # Once full, it stays so until there is room worth having.
+        margin = 4 * size + (self.max_bytes // 20 if self._at_limit else 0)
+        self._at_limit = self.used_bytes + reserved_bytes + margin > self.max_bytes
         self.no_room = None
         if self._ballast_dropped:
             self.no_room = f"The disk that holds {self.path} is full."
-        elif self.used_bytes + reserved_bytes + 4 * size > self.max_bytes:
+        elif self._at_limit:
             self.no_room = (
                 "The store has reached `storage.max_size`. Raise that, or lower `storage.retention`."
             )
 
+    def _drop_ballast(self) -> None:
+        self._ballast_dropped = True
+        with suppress(FileNotFoundError):
+            self._freed_bytes = self._ballast.stat().st_size
+            self._ballast.unlink()
+
     def _lay_ballast(self) -> None:
         if self._ballast.exists() and self._ballast.stat().st_size >= _MIN_BALLAST_BYTES:
             return
-        size = min(shutil.disk_usage(self.path.parent).free // 16, _BALLAST_BYTES)
-        self._ballast_dropped = size < _MIN_BALLAST_BYTES
+        free = shutil.disk_usage(self.path.parent).free
+        size = min(free // 8, _BALLAST_BYTES)
+        # What the last one freed is for results, and is no sign that there is room again.
+        self._ballast_dropped = size < _MIN_BALLAST_BYTES or free < 2 * self._freed_bytes
         if not self._ballast_dropped:
             # Under a limit on file size there is no ballast, and no full disk for it to help with.
             with suppress(OSError), self._ballast.open("wb") as ballast:
@@ -266,15 +294,15 @@ class Database:
         finally:
             os.close(folder)
 
-    def _check_version(self, db: Connection) -> None:
-        version = db.exec_driver_sql("PRAGMA user_version").scalar_one()
+    def _version(self, db: Connection) -> int:
+        version: int = db.exec_driver_sql("PRAGMA user_version").scalar_one()
         if version < 1:
             raise StorageFailure("damaged", f"{self.path} is not a fieldq store.")
         if version > schema.VERSION:
-            raise StorageFailure("damaged", f"{self.path} has format {version}, from a newer fieldq.")
-        if version < schema.VERSION:
-            with _transaction(db):
-                schema.migrate(db, version)
+            raise StorageFailure(
+                "damaged", f"{self.path} has format {version}, from a newer fieldq. Upgrade."
+            )
+        return version
 
     def _contents(self, db: Connection) -> Contents:
         counts = {name: value for name, value in db.execute(select(counters))}  # noqa: C416
@@ -290,6 +318,8 @@ class Database:
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
+        if self.closed:
+            raise StorageFailure("failing", "The daemon is stopping.")
         try:
             yield
         except (DBAPIError, sqlite3.Error, OSError) as error:
@@ -301,10 +331,12 @@ class Database:
             raise StorageFailure(state, f"{self.path} cannot be used: {cause}.") from error
 
 
-def _connect(path: Path) -> Connection:
+def _connect(path: Path, mode: str = "rw") -> Connection:
     # Transactions are begun by hand: the driver's own would leave DDL outside them.
-    url = URL.create("sqlite", database=str(path))
-    db = create_engine(url, poolclass=NullPool, isolation_level="AUTOCOMMIT").connect()
+    connect = partial(sqlite3.connect, f"{path.absolute().as_uri()}?mode={mode}", uri=True)
+    db = create_engine(
+        "sqlite://", creator=connect, poolclass=NullPool, isolation_level="AUTOCOMMIT"
+    ).connect()
     try:
         db.exec_driver_sql("PRAGMA synchronous = FULL")
     except BaseException:

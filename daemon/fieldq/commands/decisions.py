@@ -1,10 +1,10 @@
 """A person's decision on a command that is unknown or held. None of them sends anything."""
 
-from fieldq.commands.command import Command, Result
+from fieldq.commands.command import Cause, Command, Result, Stop
 from fieldq.commands.desk import Desk
 from fieldq.commands.lifecycle import Mark, State
 from fieldq.commands.orders import Decision, Route
-from fieldq.commands.run import Run, Stop
+from fieldq.commands.run import Run
 from fieldq.errors import Error, Refusal
 
 _ALREADY = {
@@ -37,7 +37,7 @@ async def decide(
     if command.state in _ALREADY[decision]:
         return command.told | {"duplicate": True}
     _check(command, run, decision)
-    command.route = route or command.route
+    command.route = command.route or route
     _apply(desk, run or desk.track(command), decision, {"decision": decision, "by": by, "note": note})
     await store.ask(lambda database: None)
     return command.told
@@ -55,7 +55,8 @@ def _check(command: Command, run: Run | None, decision: Decision) -> None:
     elif command.final:
         raise Refusal(Error.INVALID, f"The command has already ended as {command.state}.")
     elif decision is Decision.RELEASE and not command.age_unknown:
-        raise Refusal(Error.INVALID, f"The command is not held for its age. {command.detail or ''}".strip())
+        why = command.cause.detail if command.cause else f"It is {command.state}."
+        raise Refusal(Error.INVALID, f"The command is not held for its age. {why}")
 
 
 def _apply(desk: Desk, run: Run, decision: Decision, note: dict[str, object]) -> None:
@@ -63,17 +64,15 @@ def _apply(desk: Desk, run: Run, decision: Decision, note: dict[str, object]) ->
     lane = desk.lane(command.device)
     if decision is Decision.RELEASE:
         command.age_unknown = False
-        desk.journal.note(command, note)
         lane.review()
-        if command.state is State.HELD:
-            run.record()
+        run.record(note)
         return
     if decision is Decision.CANCEL:
-        run.stop = Stop(State.CANCELLED, None, "A person cancelled it.")
+        command.stop = Stop(State.CANCELLED, None, "A person cancelled it.")
     elif decision is Decision.EXECUTED:
         command.marks[command.marks.index(Mark.DOUBT)], command.evidence = Mark.DONE, "operator"
     else:
         command.marks[command.marks.index(Mark.DOUBT)] = Mark.FAILED
-        command.error, command.detail = None, "A person decided that the write was not executed."
+        command.failure = Cause(None, "A person decided that the write was not executed.")
     lane.end(run, note)
     lane.review()

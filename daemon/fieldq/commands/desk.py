@@ -9,14 +9,14 @@ from functools import partial
 from pathlib import Path
 
 from fieldq.clock import Clock, rfc3339
-from fieldq.commands.command import Command, Result, Row, rejection
+from fieldq.commands.command import Command, Result, Row, Stop, rejection
 from fieldq.commands.journal import Journal
 from fieldq.commands.lane import STORAGE_PATIENCE_S, Lane
 from fieldq.commands.lifecycle import Mark, State
 from fieldq.commands.markers import Markers
 from fieldq.commands.orders import Kind, Order, writes_of
-from fieldq.commands.run import Run, Stop
-from fieldq.commands.store import Admit
+from fieldq.commands.rounds import Admit
+from fieldq.commands.run import Run
 from fieldq.errors import Error, Refusal, suggest
 from fieldq.plant import Priority
 from fieldq.scheduling.queue import queue_full
@@ -29,6 +29,7 @@ SETPOINT_TTL_S = 5.0
 MAX_LOOKUPS = 5000
 """Refused commands whose keys are being looked up. Any more are only counted."""
 _MAX_REPEATS_WAITING = 16
+WITHDRAWN = Stop(State.CANCELLED, None, "Its sender no longer waits for it.")
 
 Answer = Callable[[Result], None]
 
@@ -46,12 +47,11 @@ class Desk:
         """`refused` counts a refusal, and says whether it may be answered."""
         self.clock = clock
         self.journal = journal
-        self.markers = Markers(runtime_dir)
+        self.markers = Markers(runtime_dir, journal.store)
         self.lanes: dict[str, Lane] = {}
         self.runs: dict[str, Run] = {}
         """By key, all that are arriving, unfinished or waiting for a person."""
-        self.last_seq = -(2**40)
-        """Negative until the store is open, so that an early stop takes no stored command's number."""
+        self.last_seq = 0
         self.closed_because: dict[str, Refusal] = {}
         """By device, why it takes no commands."""
         self._loop = loop
@@ -62,6 +62,7 @@ class Desk:
         self._repeats: dict[str, list[tuple[Order, Answer]]] = {}
         self._log = QuietLog(log, "commands")
         journal.on_closed = self._forget
+        journal.on_unstored_cancellation = self.markers.leave
 
     def lane(self, device: str) -> Lane:
         if device not in self.lanes:
@@ -190,13 +191,12 @@ class Desk:
             lane.host.meter.arrived += 1
             lane.host.meter.accepted += 1
         lane.enter(run)
-        lane.review()
         self._take_repeats(run.command.key)
 
     def _go_without_disk(self, run: Run) -> None:
         command = run.command
         lane = self.lanes[command.device]
-        waits = run in lane.arriving or run.storing_since is not None or Mark.UNSENT in command.marks
+        waits = run in lane.arriving or run.storing_since is not None
         if not command.durable or command.final or not waits or self.runs.get(command.key) is not run:
             return
         command.durable, run.storing_since = False, None
@@ -204,8 +204,7 @@ class Desk:
             self.clock.now(), logging.WARNING, f'"{command.action}" goes to {command.device} unstored'
         )
         self.markers.leave(command.device)
-        # What it overtook is cancelled in the store only once the commits queued behind its own are through.
-        self.journal.adopt(command, partial(self.markers.lift_when_stored, command.device, self._store))
+        self.journal.adopt(command)
         if run in lane.arriving:
             self._enter(run)
         else:
@@ -213,8 +212,10 @@ class Desk:
 
     def _refuse_unless_known(self, order: Order, refusal: Refusal, answer: Answer) -> None:
         """A command that has run is never answered `rejected` for its repeat, so the key comes first."""
-        if order.key is None or not self._store.readable:
-            self._looked_up(order, refusal, answer, None)
+        if order.key is None:
+            self._reject(order, refusal, answer)
+        elif not self._store.readable:
+            self._looked_up(order, refusal, answer, self._store.refusal())
         elif self._lookups >= MAX_LOOKUPS:
             self._refused(order, refusal)
         else:
@@ -232,8 +233,12 @@ class Desk:
     ) -> None:
         if isinstance(outcome, dict):
             self._repeat(order, outcome["digest"], json.loads(outcome["result"]), answer)
-        else:
+        elif outcome is None or refusal.error is Error.STORAGE_ERROR:
             self._reject(order, refusal, answer)
+        else:
+            # Any other error would tell the sender that the command has not run.
+            detail = f"The key cannot be looked up. {outcome.detail} Besides: {refusal.detail}"
+            self._reject(order, Refusal(outcome.error, detail, outcome.retry_after_s), answer)
 
     def _repeat(self, order: Order, digest: str, result: Result, answer: Answer) -> None:
         if digest != order.digest():
@@ -257,6 +262,3 @@ class Desk:
         if (run := self.runs.get(command.key)) and run.command is command:
             del self.runs[command.key]
             self._store.reserved_bytes -= command.reserve_bytes
-
-
-WITHDRAWN = Stop(State.CANCELLED, None, "Its sender no longer waits for it.")

@@ -14,7 +14,8 @@ from fieldq.commands.command import Command, Result, Row, pack_route, unpack_rou
 from fieldq.commands.database import Batch, Contents, Database
 from fieldq.commands.lifecycle import State
 from fieldq.commands.orders import Kind, Route
-from fieldq.commands.store import Admit, Change, Query, Store
+from fieldq.commands.rounds import Admit, Change, Query
+from fieldq.commands.store import Store
 from fieldq.errors import Refusal
 
 KEYLESS_RETENTION_S = 3600.0
@@ -56,13 +57,13 @@ class Journal:
         """The id of the last result that was stored."""
         self._recent: OrderedDict[str, tuple[float, str, Result]] = OrderedDict()
         self.on_closed: Callable[[Command], None] = lambda command: None
+        self.on_unstored_cancellation: Callable[[str], None] = lambda device: None
         self._clock = clock
         self._announce = announce
         self._last_event = 0
         self._running_offset_s = self._running_saved_s = 0.0
         self._delivered_saved = 0
         self._untold: dict[int, tuple[Command, Result]] = {}
-        self._unrecorded: set[int] = set()
         self._delivery_alarm = Alarm(loop, self.save_counters)
         self._purge_alarm = Alarm(loop, self._purge)
 
@@ -95,16 +96,17 @@ class Journal:
         new = (self._whole(command, row), event, command.reserve_bytes)
         self.store.submit(Admit(command.key, new, decided))
 
-    def adopt(self, command: Command, done: Callable[[], None]) -> None:
+    def adopt(self, command: Command) -> None:
         """Stores, when the disk allows, a command that goes out without waiting for it."""
-        result = command.result(command.asked)
-        if command.told is None:
-            self._tell_unstored(command, result)
-        if not self.store.opened or self.store.backlog > _MAX_BACKLOG:
-            self._unrecorded.add(command.seq)
+        if command.told is not None:
             return
-        row = self._whole(command, self._entries(command, result, False, True, None)[1])
-        self.store.submit(Change(lambda batch: batch.adopted.append(row), done))
+        store, result = self.store, command.result(command.asked)
+        self._tell_unstored(command, result)
+        overfull = store.state == "full" and store.database.used_bytes > store.database.max_bytes
+        command.recorded = store.opened and store.backlog <= _MAX_BACKLOG and not overfull
+        if command.recorded:
+            row = self._whole(command, self._entries(command, result, False, True, None)[1])
+            store.submit(Change(lambda batch: batch.adopted.append(row)))
 
     def record(
         self,
@@ -114,21 +116,21 @@ class Journal:
         stored: Callable[[], None] | None = None,
     ) -> None:
         """Stores the command as it now is, and then publishes it if its state is news."""
-        news = command.state is not State.SENDING and (command.state, command.final) != command.said
-        result = command.result(rfc3339(self._clock.wall()))
+        decided = note is not None and "decision" in note
+        news = decided or (command.state is not State.SENDING and command.gist != command.said)
+        now = rfc3339(self._clock.wall())
         if news:
-            command.said = command.state, command.final
-            result |= note or {}
-        elif command.final and command.told:
-            result["time"] = command.told["time"]
+            command.said, command.said_at = command.gist, now
+        result = command.result(command.said_at or command.asked)
+        if news and note:
+            result |= note
         event, row = self._entries(command, result, news, keep, note)
         if news and command.durable and self.store.writable:
             self._untold[event["id"]] = command, result
         elif news:
             self._tell_unstored(command, result)
-        if command.seq in self._unrecorded or self.store.state == "damaged":
+        if not command.recorded or self.store.state == "damaged":
             if not keep:
-                self._unrecorded.discard(command.seq)
                 self._close(command, result | {"durable": False})
             return
 
@@ -148,15 +150,13 @@ class Journal:
 
     def note(self, command: Command, note: dict[str, object]) -> None:
         """Adds to the history only."""
-        if command.seq not in self._unrecorded and self.store.writable:
-            event = self._event(
-                command, False, {"state": command.state, "time": rfc3339(self._clock.wall())} | note
-            )
+        if command.recorded and self.store.writable:
+            event = self._event(command, False, self._brief(command) | note)
             self.store.submit(Change(lambda batch: batch.events.append(event)))
 
     def storage_changed(self) -> None:
         """An outcome that the disk keeps waiting is told anyway, marked as not durable."""
-        if self.store.state not in ("ok", "full") or not self.store.writable:
+        if not self.store.writable:
             untold, self._untold = self._untold, {}
             for command, result in untold.values():
                 self._tell_unstored(command, result)
@@ -179,10 +179,14 @@ class Journal:
     def _entries(
         self, command: Command, result: Result, news: bool, keep: bool, note: dict[str, object] | None
     ) -> tuple[Row, Row]:
-        brief = {"state": command.state, "time": result["time"], "writes_done": result["writes_done"]}
-        event = self._event(command, news, result if news else brief | (note or {}))
+        if news:
+            event = self._event(command, True, result)
+            command.last_event = event["id"]
+        else:
+            brief = self._brief(command) | {"writes_done": result["writes_done"]}
+            event = self._event(command, False, brief | (note or {}))
         retention_s = self.retention_s
-        if command.kind is Kind.SETPOINT:
+        if command.kind is not Kind.COMMAND:
             retention_s = min(retention_s, KEYLESS_RETENTION_S)
         row = {
             "where_seq": command.seq,
@@ -190,9 +194,12 @@ class Journal:
             "progress": command.progress(),
             "result": event["payload"] if news else to_json(result),
             "keep_until": None if keep else self.running_s + retention_s,
-            "last_event": event["id"] if news else self.newest,
+            "last_event": command.last_event,
         }
         return event, row
+
+    def _brief(self, command: Command) -> Result:
+        return {"state": command.state, "time": rfc3339(self._clock.wall())}
 
     def _event(self, command: Command, published: bool, payload: Result) -> Row:
         self._last_event += 1
@@ -215,13 +222,15 @@ class Journal:
         }
 
     def _tell(self, command: Command, result: Result, event: Row, news: bool) -> None:
-        if command.durable or command.said == (result["state"], result["final"]):
+        if command.durable or command.said == (result["state"], result["final"], result["error"]):
             command.told = result
         if news:
             self.newest = event["id"]
             self._announce(Event(event["id"], command.device, event["payload"], command.route), result)
 
     def _tell_unstored(self, command: Command, result: Result) -> None:
+        if result["state"] in (State.CANCELLED, State.PARTIAL):
+            self.on_unstored_cancellation(command.device)
         command.told = result = result | {"durable": False}
         self._announce(Event(None, command.device, to_json(result), command.route), result)
 

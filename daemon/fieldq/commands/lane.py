@@ -4,15 +4,19 @@ import asyncio
 import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from fieldq.alarm import Alarm
 from fieldq.clock import Clock
+from fieldq.commands.command import Stop
+from fieldq.commands.holds import Holds
 from fieldq.commands.journal import Journal
 from fieldq.commands.lifecycle import Mark, State
 from fieldq.commands.orders import Kind
 from fieldq.commands.procedure import Wear
-from fieldq.commands.run import Hold, Run, Stop
-from fieldq.errors import Error
+from fieldq.commands.run import Run
+from fieldq.commands.superseding import overtake, overtaken_by, replace_setpoint
+from fieldq.plant import Device
 from fieldq.protocols.messages import Fault, Reply
 from fieldq.scheduling.jobs import CHAINED, COMMAND, CRITICAL, CRITICAL_AGAIN, Host, Transaction, Unsent
 from fieldq.timing.stamps import Trouble
@@ -20,12 +24,7 @@ from fieldq.timing.stamps import Trouble
 STORAGE_PATIENCE_S = 0.05
 """How long a line stays free for a commit, and an idempotent critical action waits for its own."""
 
-_MAX_LOOSE_DOUBTS = 100
 _EXPIRED = Stop(State.EXPIRED, None, "Its time to live ended before it could be sent.")
-_OF_UNKNOWN_AGE = Hold(
-    Error.AGE_UNKNOWN,
-    "It dates from before a reboot or an unstored stop, so it may be stale. Release or cancel it.",
-)
 _NO_TURN = Fault(Trouble.TIMEOUT, "The device could not be reached in time.")
 
 
@@ -48,14 +47,12 @@ class Lane:
         """Commands whose first commit is on its way."""
         self.urgent: deque[Run] = deque()
         self.waiting: deque[Run] = deque()
-        self.doubts: dict[str, Run] = {}
-        """Ended with an unknown outcome that a person should settle."""
+        self.holds = Holds()
         self._loop = loop
         self._changed = changed
         self._criticals_arriving: list[Run] = []
         self._priorities: Counter[int] = Counter()
         self._alarm = Alarm(loop, self.review)
-        self._any_held = False
         self._shown: list[str] = []
 
     def __len__(self) -> int:
@@ -63,6 +60,10 @@ class Lane:
 
     def __iter__(self) -> Iterator[Run]:
         return iter([*self.urgent, *self.waiting, *self.arriving])
+
+    @property
+    def device(self) -> Device | None:
+        return self.host.device if self.attached else None
 
     # Commands coming and going
 
@@ -82,11 +83,12 @@ class Lane:
             self._criticals_arriving.remove(run)
 
     def enter(self, run: Run) -> None:
-        """Takes a command that is stored, or a critical one that cannot wait for that. Then `review`."""
+        """Takes a command that is stored, or a critical one that cannot wait for that."""
         command = run.command
         self.turn_away(run)
+        self.review_soon()
         if command.final:
-            self.doubts[command.key] = run
+            self.holds.doubts[command.key] = run
             return
         run.entered = self.clock.now()
         if self.attached:
@@ -94,32 +96,32 @@ class Lane:
             if not self:
                 self.host.probe_soon()
         if self.clock.uptime() >= command.deadline:
-            run.stop = run.stop or _EXPIRED
+            command.stop = command.stop or _EXPIRED
         elif command.deadline != math.inf:
             run.expiry = self._loop.call_later(command.deadline - self.clock.uptime(), self._expire, run)
+        self.holds.any |= command.age_unknown
         if command.critical:
             self.urgent.append(run)
+            self._arm_stop(run)
+            overtake(self, command)
         else:
             self.waiting.append(run)
             self._priorities[command.priority] += 1
-        # Even a stop that is too old to be sent shows that nobody wants what came before it.
-        if command.critical:
-            self._overtake(run)
-        elif command.kind is Kind.SETPOINT and not run.stop:
-            self._replace_setpoint(run)
-        if run.stop:
-            self.interrupt(run, run.stop)
+            if command.kind is Kind.SETPOINT and not command.stop:
+                replace_setpoint(self, command)
+        if command.stop:
+            self.interrupt(run, command.stop)
 
     def interrupt(self, run: Run, stop: Stop) -> None:
         """No further write of it goes out. One that is on the wire or in doubt is seen to its end."""
-        run.stop = run.stop or stop
-        marks = run.command.marks
-        if (
-            run not in self.arriving
-            and not run.on_wire
-            and Mark.DOUBT not in marks
-            and Mark.SENDING not in marks
-        ):
+        command = run.command
+        command.stop = command.stop or stop
+        if run in self.arriving:
+            return
+        if run.on_wire or Mark.DOUBT in command.marks or Mark.SENDING in command.marks:
+            # It may outlast what stopped it, and a restart must not set it going again.
+            run.record_if_changed()
+        else:
             self.end(run)
 
     def end(self, run: Run, note: dict[str, object] | None = None) -> None:
@@ -134,19 +136,23 @@ class Lane:
                 self.host.meter.completed += 1
         run.end(note)
         if self.keeps(run):
-            self.doubts[command.key] = run
-            loose = [other for other in self.doubts.values() if not self._holds(other)]
-            for other in loose[:-_MAX_LOOSE_DOUBTS]:
-                self._let_go(other)
+            self.holds.doubts[command.key] = run
+            for other in self.holds.surplus(self.device):
+                self.let_go(other)
         else:
-            self.doubts.pop(command.key, None)
+            self.holds.doubts.pop(command.key, None)
+
+    def let_go(self, run: Run) -> None:
+        """It stays `unknown` in the history, but is no longer put before a person."""
+        del self.holds.doubts[run.command.key]
+        self.journal.record(run.command, keep=False)
 
     def settled(self, run: Run) -> None:
         """A late reply has taken a write out of doubt."""
         if run.command.final:
             self.end(run)
         else:
-            run.rewind()
+            run.start_over()
         self.review()
 
     def keeps(self, run: Run) -> bool:
@@ -154,21 +160,25 @@ class Lane:
         command = run.command
         if not command.final:
             return True
-        unconfirmed_stop = command.critical and not run.outdated and command.state is State.UNKNOWN
-        return unconfirmed_stop or self._risky(run)
+        return command.state is State.UNKNOWN and (command.risky or (command.critical and not run.outdated))
 
     def dropped(self, run: Run) -> None:
         if self.attached:
             command = run.command
-            self.host.meter.drops[command.error or command.state.capitalize()] += 1
-            job = Unsent(run.kind, command.key, command.priority)
-            self.host.complete(job.record(run.entered, command.state, command.error))
+            state, _, error = command.gist
+            self.host.meter.drops[error or state.capitalize()] += 1
+            self.host.complete(
+                Unsent(run.kind, command.key, command.priority).record(run.entered, state, error)
+            )
 
     def unresolved(self) -> list[str]:
         """The keys that a person should look at."""
-        stops = [run for run in self.urgent if run.command.state is State.UNKNOWN or run.hold]
-        aged = [run for run in self.waiting if run.hold is _OF_UNKNOWN_AGE] if self._any_held else []
-        return [*self.doubts, *(run.command.key for run in (*stops, *aged))]
+        now = self.clock.now()
+        stops = [
+            r for r in self.urgent if r.command.state is State.UNKNOWN or r.hold or now >= self._overdue_at(r)
+        ]
+        aged = [run for run in self.waiting if run.command.age_unknown] if self.holds.any else []
+        return [*self.holds.doubts, *(run.command.key for run in (*stops, *aged))]
 
     def in_mid_write(self) -> bool:
         """Whether stopping now would leave a write in doubt, or a critical action untried."""
@@ -180,8 +190,8 @@ class Lane:
 
     def held(self) -> int:
         """How many commands hold others or are held."""
-        queued = sum(run.hold is not None for run in self) if self._any_held else 0
-        return queued + sum(map(self._holds, self.doubts.values()))
+        queued = sum(run.hold is not None for run in self) if self.holds.any else 0
+        return queued + len(list(self.holds.blockers(self.device)))
 
     # What the line asks
 
@@ -210,8 +220,8 @@ class Lane:
         step, command = run.step, run.command
         # Timers stand still while the box is suspended, and may be late.
         if self.clock.uptime() >= command.deadline:
-            run.stop = run.stop or _EXPIRED
-        if now >= step.give_up_at or (run.stop and step.leads_to_write):
+            command.stop = command.stop or _EXPIRED
+        if now >= step.give_up_at or (command.stop and step.leads_to_write):
             self.review()
             return False
         if transaction.dequeue is None:
@@ -230,14 +240,20 @@ class Lane:
 
     # Deciding
 
+    def review_soon(self) -> None:
+        """One review for all that this turn of the loop brings."""
+        self._alarm.set(0.0)
+
     def review(self) -> None:
         while True:
-            self._review_holds()
+            self.holds.review(chain(self.urgent, self.waiting), self.device)
             if not any(queue and self._review_head(queue[0]) for queue in (self.urgent, self.waiting)):
                 break
         self.active = bool(self.urgent or self.waiting or self._criticals_arriving)
         if self.attached:
             self.host.wake()
+        for run in self.urgent:
+            self._is_past(self._overdue_at(run))
         if (unresolved := self.unresolved()) != self._shown:
             self._shown = unresolved
             self._changed()
@@ -247,53 +263,62 @@ class Lane:
         if run.on_wire:
             return False
         command = run.command
-        first_try = command.critical and not (run.step and run.step.again)
-        barred = run.stop or run.hold or (self.closing and not first_try)
+        if command.critical:
+            self._make_way(run)
         if not self.attached or run.foreign:
             self.end(run)
             return True
+        first_try = command.critical and not (run.step and run.step.again)
+        barred = command.stop or run.hold or (self.closing and not first_try)
         if not run.started:
-            if barred and not run.stop and Mark.DOUBT not in command.marks and Mark.UNSENT in command.marks:
-                run.record_if_changed()
-                return False
             run.start()
         step = run.step
-        if step is None or (run.outdated and step.again):
+        if step and step.again and run.outdated:
+            command.stop, step = command.stop or run.outdated, None
+        if step is None:
             self.end(run)
             return True
         if barred and step.leads_to_write:
-            if run.stop or (run.hold and Mark.DOUBT in command.marks):
+            if command.stop or (run.hold and Mark.DOUBT in command.marks):
                 self.end(run)
                 return True
             run.rewind()
-        elif self.clock.now() >= step.give_up_at:
+        elif self._is_past(step.give_up_at):
             run.feed(_NO_TURN)
             return True
-        else:
-            self._alarm.set(step.give_up_at)
-            if command.may_skip_storage and Mark.UNSENT in command.marks:
-                run.arm(range(len(command.marks)))
+        elif command.critical:
+            self._arm_stop(run)
         run.record_if_changed()
         return False
 
-    def _review_holds(self) -> None:
-        hold = None
-        if blocker := next(filter(self._holds, self.doubts.values()), None):
-            hold = Hold(Error.UNKNOWN_OUTCOME, f'It waits for a decision on "{blocker.command.key}".')
-        elif not self._any_held and not any(
-            q and q[-1].command.age_unknown for q in (self.urgent, self.waiting)
+    def _arm_stop(self, run: Run) -> None:
+        """An idempotent critical action stores all its writes at once, and then needs the disk no more."""
+        command = run.command
+        if (
+            command.may_skip_storage
+            and Mark.UNSENT in command.marks
+            and not (command.stop or command.age_unknown)
         ):
+            run.arm(range(len(command.marks)))
+
+    def _make_way(self, head: Run) -> None:
+        """A critical action that waits for the disk must not keep back one that need not."""
+        if head.storing_since is None:
             return
-        self._any_held = False
-        for queue in (self.urgent, self.waiting):
-            for position, run in enumerate(queue):
-                before, command = run.hold, run.command
-                run.hold = _OF_UNKNOWN_AGE if command.age_unknown else None if command.critical else hold
-                if command.age_unknown and hold is None:
-                    hold = Hold(Error.AGE_UNKNOWN, f'It waits behind "{command.key}", whose age is unknown.')
-                self._any_held |= run.hold is not None
-                if position and (before is None) != (run.hold is None):
-                    run.record_if_changed()
+        ready = (r.command for r in self.urgent if r.command.may_skip_storage and r.storing_since is None)
+        newer = next((command for command in ready if not (command.stop or command.age_unknown)), None)
+        if newer and self._is_past(head.storing_since + STORAGE_PATIENCE_S):
+            head.command.stop = head.command.stop or overtaken_by(newer)
+
+    def _overdue_at(self, run: Run) -> float:
+        return run.entered + self.host.device.timeout_s if self.attached else math.inf
+
+    def _is_past(self, when: float) -> bool:
+        """If not, there is a review when it is."""
+        if self.clock.now() < when:
+            self._alarm.set(when)
+            return False
+        return True
 
     def _rank(self, run: Run, now: float) -> int:
         step = run.step
@@ -320,59 +345,6 @@ class Lane:
         heads = (queue[0] for queue in (self.urgent, self.waiting) if queue)
         return next((run for run in heads if self._rank(run, now) == rank), None)
 
-    def _risky(self, run: Run) -> bool:
-        """Whether a write that must not run twice is in doubt."""
-        command = run.command
-        return any(
-            m is Mark.DOUBT and not w.idempotent for m, w in zip(command.marks, command.writes, strict=True)
-        )
-
-    def _holds(self, run: Run) -> bool:
-        if not self._risky(run) or not self.attached:
-            return self._risky(run)
-        device = self.host.device
-        if run.command.kind is not Kind.MODBUS:
-            return device.on_unknown == "hold"
-        # A Modbus client has no key and retries by itself: only a hold keeps the write from running twice.
-        points = [device.points.get(name) for name in run.command.writes[0].points]
-        return not all(point and point.write and point.write.idempotent for point in points)
-
-    def _overtake(self, critical: Run) -> None:
-        command = critical.command
-        action = self.host.device.actions.get(command.action or "") if self.attached else None
-        cancels = action.cancels if action else None
-        stop = Stop(State.CANCELLED, Error.SUPERSEDED, f'The critical action "{command.action}" overtook it.')
-        for run in self:
-            other = run.command
-            if other.seq >= command.seq:
-                continue
-            if other.critical:
-                run.outdated = not critical.stop
-                # One that is not yet in the lane would otherwise run after this one.
-                if other.age_unknown or run in self.arriving:
-                    self.interrupt(run, stop)
-            elif cancels is None or any(cancels.intersection(write.points) for write in other.writes):
-                self.interrupt(run, stop)
-        for run in list(self.doubts.values()):
-            if run.command.critical and not critical.stop and not self._risky(run):
-                self._let_go(run)
-
-    def _replace_setpoint(self, newer: Run) -> None:
-        stop = Stop(State.CANCELLED, Error.SUPERSEDED, "A newer value for the point came.")
-        point = newer.command.writes[0].point
-        for run in list(self.waiting):
-            if (
-                run is not newer
-                and run.command.kind is Kind.SETPOINT
-                and run.command.writes[0].point == point
-            ):
-                self.interrupt(run, stop)
-
-    def _let_go(self, run: Run) -> None:
-        """It stays `unknown` in the history, but is no longer put before a person."""
-        del self.doubts[run.command.key]
-        self.journal.record(run.command, keep=False)
-
     def _expire(self, run: Run) -> None:
         self.interrupt(run, _EXPIRED)
-        self.review()
+        self.review_soon()

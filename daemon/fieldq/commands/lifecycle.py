@@ -36,7 +36,11 @@ MOVES: dict[State, dict[State, str]] = {
         State.FAILED: "the line cannot confirm writes",
         **_UNSENT_ENDINGS,
     },
-    State.HELD: {State.ACCEPTED: "a person decided", **_UNSENT_ENDINGS},
+    State.HELD: {
+        State.ACCEPTED: "a person decided",
+        State.SENDING: "a critical action was released",
+        **_UNSENT_ENDINGS,
+    },
     State.SENDING: {
         State.CONFIRMED: "a reply or a read-back",
         State.SENT: "nothing can confirm it",

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 
-from fieldq.commands.command import Command
+from fieldq.commands.command import Cause, Command
 from fieldq.commands.lifecycle import Mark
 from fieldq.commands.orders import Kind
 from fieldq.plant import WriteRule
@@ -149,10 +149,11 @@ class Procedure:
         if read := self._host().driver.read_before(write):
             register = yield Step(read, index, True, False, again, not_before, give_up_at)
             if isinstance(register, Fault):
-                self._note(register, "The register could not be read, so nothing was written. ")
+                preface = "The register could not be read, so nothing was written. "
+                self._command.failure = cause_of(register, preface)
                 return register
             before = register
-            give_up_at = self._now() + self._host().device.gap_s + _CHAIN_PATIENCE_S
+            give_up_at = min(give_up_at, self._now() + self._host().device.gap_s + _CHAIN_PATIENCE_S)
         request = self._host().driver.write(write, before)
         reply = yield Step(request, index, True, before is not None, again, not_before, give_up_at)
         if not isinstance(reply, Fault):
@@ -161,10 +162,11 @@ class Procedure:
         if self._marks[index] is Mark.DOUBT:
             # Whatever befell this try, an earlier one may have run.
             return reply
-        self._note(reply)
         if self._marks[index] is Mark.SENDING and not reply.refused:
-            self._marks[index] = Mark.DOUBT
-        elif _refused_for_good(reply):
+            self._marks[index], self._command.doubt = Mark.DOUBT, cause_of(reply)
+            return reply
+        self._command.failure = cause_of(reply)
+        if _refused_for_good(reply):
             self._marks[index] = Mark.FAILED
         elif self._marks[index] is Mark.SENDING:
             self._marks[index] = Mark.ARMED
@@ -187,8 +189,8 @@ class Procedure:
             not_before, pause_s = min(self._now() + pause_s, until), min(2 * pause_s, _MAX_PAUSE_S / 2)
         if self._marks[index] is not Mark.DONE:
             # An old value alone does not prove that the write failed.
-            self._marks[index] = Mark.DOUBT
-            self._command.detail = f"The device took the write, but did not show it within {window_s:g} s."
+            detail = f"The device took the write, but did not show it within {window_s:g} s."
+            self._marks[index], self._command.doubt = Mark.DOUBT, Cause(None, detail)
 
     def _read_back(self, index: int, not_before: float, give_up_at: float) -> Steps:
         write, driver = self._command.writes[index], self._host().driver
@@ -206,13 +208,9 @@ class Procedure:
         rules = {name: points[name].write for name in self._command.writes[index].points if name in points}
         return max((last[n] + r.min_interval_s for n, r in rules.items() if r and n in last), default=0.0)
 
-    def _note(self, fault: Fault, preface: str = "") -> None:
-        command = self._command
-        command.error, command.detail, command.exception_code = (
-            fault.error,
-            preface + fault.detail,
-            fault.code,
-        )
+
+def cause_of(fault: Fault, preface: str = "") -> Cause:
+    return Cause(fault.error, preface + fault.detail, fault.code)
 
 
 def _refused_for_good(fault: Fault) -> bool:

@@ -2,13 +2,12 @@
 
 import math
 
-from fieldq.commands.command import Command
+from fieldq.commands.command import Command, Stop
 from fieldq.commands.database import Contents
 from fieldq.commands.desk import WITHDRAWN, Desk
 from fieldq.commands.lane import Lane
 from fieldq.commands.lifecycle import Mark, State
 from fieldq.commands.orders import Kind, encode, find_action
-from fieldq.commands.run import Stop
 from fieldq.errors import Error, Refusal
 from fieldq.protocols.passthrough import check_write
 
@@ -17,18 +16,22 @@ def recover(desk: Desk, contents: Contents) -> None:
     commands = [Command.from_row(row) for row in contents.unfinished]
     desk.journal.start(contents)
     desk.last_seq = contents.last_seq
+    # Stops that came before the store was open are newer than all that is in it.
+    for run in desk.runs.values():
+        desk.last_seq = run.command.seq = desk.last_seq + 1
     for command in commands:
         lane, run = desk.lane(command.device), desk.track(command)
         if not command.final:
             _reckon_age(desk, lane, command)
-            run.stop = WITHDRAWN if command.kind is Kind.MODBUS else _objection(lane, command)
-            run.foreign = run.stop is not None and run.stop is not WITHDRAWN
+            objection = _objection(lane, command)
+            run.foreign = objection is not None
             if refusal := desk.closed_because.get(command.device):
-                run.stop = Stop(State.CANCELLED, refusal.error, refusal.detail)
+                objection = Stop(State.CANCELLED, refusal.error, refusal.detail)
+            command.stop = command.stop or objection or (WITHDRAWN if command.kind is Kind.MODBUS else None)
         lane.enter(run)
     for device in dict.fromkeys(command.device for command in commands):
         desk.lane(device).review()
-    desk.markers.lift_all_when_stored(desk.journal.store)
+    desk.markers.lift_found()
 
 
 def revalidate(lane: Lane) -> None:

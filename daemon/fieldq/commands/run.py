@@ -3,34 +3,22 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from fieldq.commands.command import Command
-from fieldq.commands.lifecycle import Mark, State, at_end, move, state_of
-from fieldq.commands.procedure import Procedure, Step, Steps
-from fieldq.errors import Error
+from fieldq.commands.command import Cause, Command, Stop
+from fieldq.commands.lifecycle import Mark, State, at_end
+from fieldq.commands.procedure import Procedure, Step, Steps, cause_of
 from fieldq.protocols.messages import Fault, Reply
 from fieldq.scheduling.jobs import Transaction
 
 if TYPE_CHECKING:
     from fieldq.commands.lane import Lane
 
+__all__ = ["Run", "Stop"]
 
-@dataclass(frozen=True, slots=True)
-class Stop:
-    """Why a command may send no further write."""
-
-    state: State
-    error: Error | None
-    detail: str
-
-
-@dataclass(frozen=True, slots=True)
-class Hold:
-    error: Error
-    detail: str
+# A stop is resent for as long as its ttl lasts, which may be for ever.
+_MAX_RESENDS_NOTED = 10
 
 
 class Run:
@@ -52,16 +40,16 @@ class Run:
         self._writes_sent: dict[int, int] = {}
         """Which write each transaction carried, for the latest try of each."""
         self._answered: Transaction | None = None
-        self._recorded = "".join(command.marks) if command.state is not State.SENDING else ""
+        self._recorded = None if command.state is State.SENDING else self._progress(command.cause)
+        self._armings = self._resends = 0
         self.on_wire = False
         self.storing_since: float | None = None
         """Set while `sending` is on its way to the disk."""
-        self.stop: Stop | None = None
-        self.hold: Hold | None = None
+        self.hold: Cause | None = None
         self.foreign = False
         """The config no longer fits it, so not even a read-back can say anything about it."""
-        self.outdated = False
-        """A newer critical action has come, so this one is not sent again."""
+        self.outdated: Stop | None = None
+        """Set once a newer critical action has come, so that this one is not sent again."""
         self.expiry: asyncio.TimerHandle | None = None
 
     def start(self) -> None:
@@ -69,6 +57,11 @@ class Run:
         lane = self._lane
         self._steps = Procedure(self.command, lambda: lane.host, lane.wear, lane.clock.now).steps()
         self._follow(next(self._steps, None))
+
+    def start_over(self) -> None:
+        """Drops the step in hand, because the marks have changed under it."""
+        self._steps = self.step = self.transaction = None
+        self.command.marks[:] = (Mark.DOUBT if m is Mark.SENDING else m for m in self.command.marks)
 
     def rewind(self) -> None:
         """Takes back a write that has not left."""
@@ -101,11 +94,13 @@ class Run:
                 command.marks[index] = Mark.ARMED
         command.sent_at = now = self._lane.clock.now()
         self.storing_since = now if command.durable else None
-        self.record({"wire": [command.writes[index].wire for index in indexes]}, partial(self._armed, now))
+        self._armings += 1
+        wire = [command.writes[index].wire for index in indexes]
+        self.record({"wire": wire}, partial(self._armed, self._armings))
 
-    def _armed(self, since: float) -> None:
-        if self.storing_since == since:
-            self.storing_since = None
+    def _armed(self, arming: int) -> None:
+        if arming == self._armings and self.storing_since is not None:
+            since, self.storing_since = self.storing_since, None
             transaction = self.transaction
             if transaction and transaction.dequeue is not None:
                 transaction.storage_s += self._lane.clock.now() - max(since, transaction.dequeue)
@@ -125,7 +120,9 @@ class Run:
             wear.counts[point] += 1
             wear.last[point] = now
         if command.marks[step.index] is Mark.DOUBT:
-            self._lane.journal.note(command, {"resent": write.wire})
+            self._resends += 1
+            if self._resends <= _MAX_RESENDS_NOTED:
+                self._lane.journal.note(command, {"resent": write.wire})
         else:
             command.marks[step.index], command.sent_at = Mark.SENDING, now
 
@@ -149,13 +146,15 @@ class Run:
         command, index = self.command, self._writes_sent.get(transaction.step)
         if index is None or command.marks[index] is not Mark.DOUBT or self.on_wire:
             return
+        if command.final and self._lane.holds.doubts.get(command.key) is not self:
+            # Only the history has it now, and a person may have settled it there.
+            return
         write = command.writes[index]
         point = self._lane.host.device.points.get(write.point)
         if not isinstance(reply, Fault) and not (point and point.write and point.write.verify_s):
             command.marks[index], command.evidence = Mark.DONE, "reply"
         elif isinstance(reply, Fault) and reply.refused and not write.idempotent:
-            command.marks[index] = Mark.FAILED
-            command.error, command.detail, command.exception_code = reply.error, reply.detail, reply.code
+            command.marks[index], command.failure = Mark.FAILED, cause_of(reply)
         else:
             return
         self._lane.settled(self)
@@ -172,22 +171,16 @@ class Run:
             self._lane.dropped(self)
 
     def record_if_changed(self) -> None:
-        command = self.command
-        held = self.hold is not None
-        # Between a commit of `sending` and the reply, the stored mark already says all that can be said.
-        marks = "".join(command.marks).replace(Mark.SENDING, Mark.ARMED)
-        if marks != self._recorded or state_of(command.marks, held, None) is not command.state:
+        if self._progress(self.hold) != self._recorded:
             self.record()
 
     def record(self, note: dict[str, object] | None = None, stored: Callable[[], None] | None = None) -> None:
         command = self.command
-        ending = (self.stop.state if self.stop else State.FAILED) if command.final else None
-        command.state = move(command.state, state_of(command.marks, self.hold is not None, ending))
-        self._explain()
-        self._recorded = "".join(command.marks).replace(Mark.SENDING, Mark.ARMED)
+        command.reckon(self.hold)
+        self._recorded = self._progress(self.hold)
         answered, self._answered = self._answered, None
         if answered and command.final:
-            answered.result, answered.error = command.state, command.error
+            answered.result, _, answered.error = command.gist
         since = self._lane.clock.now()
 
         def committed() -> None:
@@ -199,16 +192,9 @@ class Run:
 
         self._lane.journal.record(command, self._lane.keeps(self), note, committed)
 
-    def _explain(self) -> None:
-        command, state = self.command, self.command.state
-        if state is State.UNKNOWN:
-            command.error = Error.UNKNOWN_OUTCOME
-            command.detail = command.detail or "The daemon stopped while the write may have been on the wire."
-        elif state is State.HELD and self.hold:
-            command.error, command.detail = self.hold.error, self.hold.detail
-        elif not command.final or state in (State.CONFIRMED, State.SENT):
-            if state is not State.SENDING or command.error in (Error.UNKNOWN_OUTCOME, Error.AGE_UNKNOWN):
-                command.error = command.detail = None
-        elif Mark.FAILED not in command.marks:
-            stop = self.stop or Stop(state, None, "Its remaining writes were dropped after one was in doubt.")
-            command.error, command.detail = stop.error, stop.detail
+    def _progress(self, hold: Cause | None) -> tuple[object, ...]:
+        """What must be stored again if it changes."""
+        command = self.command
+        # Between a commit of `sending` and the reply, the stored mark already says all that can be said.
+        marks = "".join(command.marks).replace(Mark.SENDING, Mark.ARMED)
+        return marks, hold and hold.error, command.age_unknown, command.stop

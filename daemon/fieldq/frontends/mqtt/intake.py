@@ -34,7 +34,8 @@ class Intake:
         """`levels` are those of the topic after the gateway's own."""
         device, leaf = levels[:2]
         payload, route = bytes(message.payload), self._route(message)
-        answer = partial(self._answer, device, route)
+        # An answer's topic can be longer than its request's, and MQTT has a limit.
+        answer = partial(self._answer, device[:_MAX_ROUTE_BYTES], route)
         refusal = None
         if message.retain:
             if not payload:
@@ -78,12 +79,13 @@ class Intake:
             key = resolution.key
             try:
                 result = await self._gateway.resolve(
-                    key, resolution.decision, device, resolution.note, resolution.by, route
+                    key, resolution.decision, device, resolution.note, resolution.by
                 )
             except Refusal as refusal:
                 self._reject(key, device, refusal, answer)
             else:
-                if result["duplicate"]:
+                # News goes out through the outbox, to the response topic of the command's own sender.
+                if result["duplicate"] or route:
                     answer(result)
 
         task = asyncio.create_task(decide())
