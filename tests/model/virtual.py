@@ -1,0 +1,107 @@
+"""A box on virtual time: its event loop, its clocks and its disk."""
+
+import asyncio
+import math
+
+from fieldq.clock import Clock
+
+
+class Killed(SystemExit):
+    """The process ends here. asyncio lets only this kind of exception out of its loop."""
+
+
+class Box:
+    def __init__(self):
+        self.time = 0.0
+        """True time, which no part of the gateway sees."""
+        self.boots = 0
+        self.booted_at = -5.0
+        self.wall_offset = 1.8e9
+        self.crossings_left = math.inf
+
+    def uptime(self):
+        return self.time - self.booted_at
+
+    def clock(self):
+        return Clock(f"boot-{self.boots}", self.uptime, self.uptime, lambda: self.time + self.wall_offset)
+
+    def reboot(self):
+        self.boots += 1
+        self.booted_at = self.time - 0.5
+
+    def cross(self):
+        """A boundary at which the process may be killed."""
+        self.crossings_left -= 1
+        if self.crossings_left < 0:
+            self.crossings_left = math.inf
+            raise Killed
+
+
+class Loop(asyncio.BaseEventLoop):
+    """Jumps ahead where another loop would sleep."""
+
+    def __init__(self, box):
+        super().__init__()
+        self._box = box
+        self._selector = self
+
+    def time(self):
+        return self._box.uptime()
+
+    def select(self, timeout):
+        # Each turn takes a moment, so that a busy wait shows as slowness and not as a hang.
+        self._box.time += max(timeout, 2e-6)
+
+    def run_in_executor(self, executor, function, *args):
+        future = self.create_future()
+        future.set_result(function(*args))
+        return future
+
+    def run_for(self, seconds):
+        self.call_later(seconds, self.stop)
+        self.run_forever()
+
+    def _process_events(self, events):
+        pass
+
+    def _write_to_self(self):
+        pass
+
+
+class Disk:
+    """The store's runner. The work is real, and is done halfway through the time that it takes."""
+
+    def __init__(self, box):
+        self._box = box
+        self.mode = "quick"
+        self.database = None
+
+    def __call__(self, work, done):
+        loop = asyncio.get_running_loop()
+        half_s = 0.04 if self.mode == "slow" else 0.001
+
+        def unless_hung(step):
+            if self.mode == "hung":
+                loop.call_later(0.1, unless_hung, step)
+            else:
+                step()
+
+        def write():
+            if self.mode == "failing" and self.connection:
+                self.connection.exec_driver_sql("PRAGMA query_only = ON")
+            self._box.cross()
+            try:
+                outcome = work()
+            except Exception as error:
+                outcome = error
+            if self.connection:
+                self.connection.exec_driver_sql("PRAGMA query_only = OFF")
+            self._box.cross()
+            loop.call_later(half_s, unless_hung, lambda: done(outcome))
+
+        loop.call_later(half_s, unless_hung, write)
+
+    @property
+    def connection(self):
+        connection = getattr(self.database, "_connection", None)
+        return connection if connection and not connection.closed else None

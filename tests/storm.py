@@ -1,0 +1,161 @@
+"""A seeded storm of kill -9, lost replies, dropped links and broker restarts, judged by the devices' logs.
+
+python -m tests.storm --kills 1000
+"""
+
+import argparse
+import json
+import random
+import signal
+import time
+import uuid
+from collections import Counter
+
+from fieldq_sim import Device
+from tests.harness import Rig
+from tests.launcher import Launched
+
+POINTS = {
+    "temperature": {"address": 0},
+    "speed": {"address": 10, "write": {"idempotent": True}},
+    "dose": {"address": 20, "poll": "never", "write": True},
+}
+DEVICE = {"timeout": "200ms", "poll": "100ms", "queue": {"command_ttl": "never"}, "points": POINTS}
+_REPEAT_S = 0.15
+
+
+class Sender:
+    """Repeats each key until it is accepted, and settles unknown outcomes by looking at the device.
+
+    Every write carries a number of its own, so that a device's log says which command it came from.
+    """
+
+    def __init__(self, mqtt, devices):
+        self._mqtt = mqtt
+        self._devices = devices
+        self._number = 0
+        self._said_at = {}
+        self.commands = {}
+        self.unfinished = []
+
+    def send(self, device, *points):
+        writes = [{"point": point, "value": self._number + i} for i, point in enumerate(points, 1)]
+        self._number += len(points)
+        key = f"k{self._number}"
+        self.commands[key] = device, writes
+        self.unfinished.append(key)
+        self._say(key, "command", {"key": key, "writes": writes})
+        return key
+
+    def accepted(self, key):
+        return any(state != "rejected" for state in self._mqtt.states(key))
+
+    def outcome(self, key):
+        """Only from the outbox or a decision, never from repeating an accepted command."""
+        ended = [r for r in self._mqtt.results(key) if r["final"] and r["state"] != "rejected"]
+        return next((r for r in ended if r["state"] != "unknown"), ended[-1] if ended else None)
+
+    def tend(self):
+        for key in list(self.unfinished):
+            device, writes = self.commands[key]
+            outcome = self.outcome(key)
+            if outcome and outcome["state"] != "unknown":
+                self.unfinished.remove(key)
+            elif time.monotonic() < self._said_at[key] + _REPEAT_S:
+                continue
+            elif outcome:
+                ran = writes[outcome["writes_done"]]["value"] in self._log(device)
+                self._say(key, "resolve", {"key": key, "decision": "executed" if ran else "not_executed"})
+            elif not self.accepted(key):
+                self._say(key, "command", {"key": key, "writes": writes})
+
+    def finish(self, timeout=60):
+        deadline = time.monotonic() + timeout
+        while self.unfinished:
+            assert time.monotonic() < deadline, {key: self._mqtt.states(key) for key in self.unfinished}
+            self.tend()
+            time.sleep(0.005)
+
+    def judge(self):
+        """Raises AssertionError, else counts what happened."""
+        counts = Counter()
+        for name in self._devices:
+            log = self._log(name)
+            runs = Counter(log)
+            own = {key: writes for key, (device, writes) in self.commands.items() if device == name}
+            key_of = {write["value"]: key for key, writes in own.items() for write in writes}
+            arrival = {key: place for place, key in enumerate(self._order_of_arrival(name))}
+            places = [(arrival[key_of[number]], number) for number in log]
+            assert places == sorted(places), f"{name} ran its writes out of order"
+            for key, writes in own.items():
+                outcome = self.outcome(key)
+                for index, write in enumerate(writes):
+                    times = runs[write["value"]]
+                    assert times <= 1 or write["point"] == "speed", f"{key} ran {times} times"
+                    assert bool(times) == (index < outcome["writes_done"]), f"{times} runs, but {outcome}"
+                    counts["idempotent writes resent"] += times > 1
+                counts[outcome["state"]] += 1
+                counts["settled by a decision"] += "decision" in outcome
+            counts["writes executed"] += len(log)
+        return dict(counts, commands=len(self.commands))
+
+    def _order_of_arrival(self, device):
+        results = self._mqtt.payloads(device, "result")
+        return dict.fromkeys(r["key"] for r in results if r["state"] == "accepted" and not r["duplicate"])
+
+    def _log(self, device):
+        return [write.values[0] for write in self._devices[device].writes]
+
+    def _say(self, key, leaf, payload):
+        self._said_at[key] = time.monotonic()
+        self._mqtt.publish(self._mqtt.topic(self.commands[key][0], leaf), payload)
+
+
+def storm(rig, kills, seed):
+    dice = random.Random(seed)
+    devices = {"oven": Device(delay=0.002), "pump": Device(delay=0.002)}
+    lines = {"oven": rig.tcp(devices["oven"]), "pump": rig.serial(devices["pump"])}
+    faults = [
+        device.fault(only="writes", probability=0.03, seed=dice.randrange(2**32), **{effect: True})
+        for device in devices.values()
+        for effect in ("lost", "silent", "drop_link")
+    ]
+    daemon = Launched(rig, lines=lines, devices={name: DEVICE | {"line": name} for name in devices})
+    sender, counts = Sender(rig.mqtt, devices), Counter()
+    for kill in range(kills):
+        # One start in ten is killed before it is ready, while it takes up what the last one left.
+        daemon.start(wait=None if dice.random() < 0.1 else "online")
+        until = time.monotonic() + dice.uniform(0.01, 0.25)
+        while time.monotonic() < until:
+            if len(sender.unfinished) < 12:
+                sender.send(
+                    dice.choice(list(devices)), *dice.choices(["dose", "speed"], k=dice.choice([1, 1, 3]))
+                )
+            sender.tend()
+            time.sleep(0.004)
+        if kill % 10 == 5:
+            _restart_broker(rig, daemon)
+            counts["broker restarts"] += 1
+        assert daemon.running, daemon.log[-4000:]
+        daemon.kill()
+    daemon.start()
+    sender.finish()
+    return {"kills": kills, **counts, "faults": sum(fault.hits for fault in faults), **sender.judge()}
+
+
+def _restart_broker(rig, daemon):
+    """A broker that dies loses what it has acknowledged and not passed on, which no daemon can mend."""
+    daemon.signal(signal.SIGSTOP)
+    topic = f"storm/{uuid.uuid4().hex}"
+    rig.mqtt.publish(topic, b"")
+    rig.mqtt.wait(topic)
+    rig.restart_broker()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    with Rig() as own_rig:
+        print(json.dumps(storm(own_rig, options.kills, options.seed), indent=2))
