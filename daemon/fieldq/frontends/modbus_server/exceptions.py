@@ -1,0 +1,55 @@
+"""Which Modbus exception tells a client what became of its request."""
+
+from enum import IntEnum
+
+from fieldq.errors import Error
+from fieldq.gateway import Gateway
+from fieldq.gateway.hub import Payload
+
+
+class Code(IntEnum):
+    ILLEGAL_FUNCTION = 1
+    ILLEGAL_ADDRESS = 2
+    ILLEGAL_VALUE = 3
+    BUSY = 6
+    NO_PATH = 10
+    NO_RESPONSE = 11
+
+
+_BY_ERROR = {
+    Error.NOT_WRITABLE: Code.ILLEGAL_ADDRESS,
+    Error.QUEUE_FULL: Code.BUSY,
+    Error.STORAGE_ERROR: Code.BUSY,
+    Error.SUPERSEDED: Code.BUSY,
+    Error.PAUSED: Code.NO_PATH,
+    Error.CONFIG_CHANGED: Code.NO_PATH,
+    Error.UNKNOWN_OUTCOME: Code.NO_RESPONSE,
+}
+
+
+def exception(function: int, code: int) -> bytes:
+    return bytes((function | 0x80, code))
+
+
+def code_of(gateway: Gateway, result: Payload, invalid: Code) -> int:
+    """For the result of a read or a write that did not succeed. `invalid` stands for `Invalid`."""
+    error = result["error"]
+    if error == Error.INVALID:
+        return invalid
+    if error in _BY_ERROR:
+        return _BY_ERROR[error]
+    if error == Error.DEVICE_EXCEPTION and (code := result.get("exception_code")) is not None:
+        return int(code)
+    device = gateway.plant.devices.get(result["device"])
+    status = gateway.device_status(result["device"])
+    if device is None or status is None:
+        return Code.NO_PATH
+    if gateway.metrics()["lines"].get(device.line, {}).get("state") == "down":
+        return Code.NO_PATH
+    never_had_its_turn = result["state"] in ("expired", "cancelled") and status["state"] != "offline"
+    return Code.BUSY if never_had_its_turn else Code.NO_RESPONSE
+
+
+def unanswered_refusals(gateway: Gateway) -> int:
+    """It rises when the gateway, in a flood, refuses a request without calling back."""
+    return gateway.refusals["only_counted"]
