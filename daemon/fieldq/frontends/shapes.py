@@ -1,0 +1,28 @@
+"""What sort of value a point has, for systems that must be told before they see one."""
+
+from enum import Enum, auto
+
+from fieldq.plant import Point, Type
+from fieldq.protocols import scaling
+
+
+class Shape(Enum):
+    BOOLEAN = auto()
+    CHOICE = auto()
+    """A name from its `enum`, or a number that has none."""
+    TEXT = auto()
+    NUMBER = auto()
+
+
+def shape_of(point: Point) -> Shape:
+    if point.type is Type.STRING:
+        return Shape.TEXT
+    # A coil, and a boolean in a text reply, read as true or false even if they have an `enum`.
+    if scaling.is_boolean(point) and (not point.enum or point.table.holds_bits or point.request):
+        return Shape.BOOLEAN
+    return Shape.CHOICE if point.enum else Shape.NUMBER
+
+
+def settable(point: Point) -> bool:
+    """Whether a sender that has no key may write it."""
+    return point.write is not None and point.write.idempotent
