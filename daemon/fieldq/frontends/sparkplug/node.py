@@ -1,0 +1,242 @@
+"""The edge node's session: births, data and deaths in sequence, and the hosts' commands."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import Any
+
+import aiomqtt
+from paho.mqtt.client import MQTTMessage
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.reasoncodes import ReasonCode
+
+from fieldq.commands.command import Result
+from fieldq.commands.orders import Kind, Order
+from fieldq.errors import Error, Refusal
+from fieldq.frontends.mqtt.bridge import client_id
+from fieldq.frontends.mqtt.connector import Connector, Subscription
+from fieldq.frontends.mqtt.session import Outgoing, Session
+from fieldq.frontends.sparkplug import codec
+from fieldq.frontends.sparkplug.codec import DataType, Metric
+from fieldq.frontends.sparkplug.twin import Twin
+from fieldq.gateway import Gateway, Listener
+from fieldq.gateway.hub import Payload
+from fieldq.plant import Plant
+from fieldq.protocols.messages import Values
+from fieldq.throttle import QuietLog
+
+log = logging.getLogger("fieldq.sparkplug")
+
+MAX_COMMAND_AGE_S = 10.0
+
+_REBIRTH = "Node Control/Rebirth"
+_MESSAGES_PER_SLICE = 10
+_LAST_DATA_S = 0.05
+_GOODBYE_S = 2.0
+_WITH_WILL = ReasonCode(PacketTypes.DISCONNECT, "Disconnect with will message")
+
+
+class EdgeNode(Listener):
+    def __init__(self, gateway: Gateway) -> None:
+        assert gateway.plant.sparkplug is not None
+        self._gateway = gateway
+        self._config = gateway.plant.sparkplug
+        self._loop = asyncio.get_running_loop()
+        self._session: Session | None = None
+        self._bd_seq = self._seq = 0
+        self._twins: dict[str, Twin] = {}
+        self._birth_due = False
+        self._due: dict[Twin, None] = {}
+        """Devices with something to tell, in turn. While the socket is full, only the latest is kept."""
+        self._next_slice: asyncio.Handle | None = None
+        self._log = QuietLog(log, f"Sparkplug node {self._config.group}/{self._config.node}")
+        self._connector: Connector
+
+    async def start(self) -> None:
+        plant = self._gateway.plant
+        self._match_devices()
+        self._gateway.listen(self)
+        self._connector = Connector(plant.mqtt, client_id(plant, "-spb"), self)
+
+    async def stop(self) -> None:
+        self._gateway.unlisten(self)
+        if session := self._session:
+            self._session, death, acknowledged = None, self._death(), asyncio.Event()
+            # Data lingers for a moment before it is written, and must not follow the death.
+            await asyncio.sleep(_LAST_DATA_S)
+            session.send(Outgoing(self._topic("NDEATH"), death, acknowledged=acknowledged.set))
+            if session.v5:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_GOODBYE_S):
+                        await acknowledged.wait()
+                        # With MQTT 5 the specification forbids a goodbye that discards the will.
+                        session._client.disconnect(_WITH_WILL)
+                        await session.ended()
+        await self._connector.stop()
+
+    # From the broker
+
+    def will(self) -> aiomqtt.Will:
+        return aiomqtt.Will(self._topic("NDEATH"), self._death(), qos=1, retain=False)
+
+    def subscriptions(self) -> list[Subscription]:
+        return [
+            Subscription(self._topic("NCMD")),
+            Subscription(self._topic("DCMD", "+"), self._config.writes),
+        ]
+
+    def connected(self, session: Session) -> None:
+        self._session = session
+        session.on_room = self._publish
+        self._rebirth()
+
+    def disconnected(self) -> None:
+        self._session = None
+        self._bd_seq = (self._bd_seq + 1) % 256
+
+    def received(self, session: Session, message: MQTTMessage) -> None:
+        if not message.payload:
+            # That is how a retained message is cleared.
+            return
+        device = None if message.topic == self._topic("NCMD") else message.topic.rpartition("/")[2]
+        try:
+            if message.retain:
+                raise Refusal(Error.RETAINED, "A retained command could run at any later start.")
+            command = codec.decode(bytes(message.payload))
+            if device is not None:
+                self._write(device, command, getattr(message.properties, "MessageExpiryInterval", None))
+            elif any(metric.name == _REBIRTH and metric.boolean_value for metric in command.metrics):
+                self._rebirth()
+        except Refusal as refusal:
+            if result := self._gateway.reject(None, device, refusal):
+                self._refused(result)
+
+    def _write(self, device: str, command: codec.Command, expires_in_s: float | None) -> None:
+        """Raises Refusal, and then none of its metrics is written."""
+        if not self._config.writes:
+            raise Refusal(Error.NOT_WRITABLE, "The node is read-only: `sparkplug.writes` is not true.")
+        if command.wall_s is None:
+            raise Refusal(Error.INVALID, "The command has no timestamp, so it may be stale.")
+        if abs(age_s := self._gateway.clock.wall() - command.wall_s) > MAX_COMMAND_AGE_S:
+            raise Refusal(
+                Error.INVALID,
+                f"The command is dated {abs(age_s):.0f} s {'ago' if age_s > 0 else 'ahead'}; the limit is "
+                f"{MAX_COMMAND_AGE_S:g} s. If it is new, synchronize the clocks of the host and this box.",
+            )
+        orders = [self._order(device, packed, expires_in_s) for packed in command.metrics]
+        for order in orders:
+            self._gateway.rehearse(order)
+        for order in orders:
+            self._gateway.submit(order, self._refused)
+
+    def _order(self, device: str, packed: Any, expires_in_s: float | None) -> Order:
+        twin = self._twins.get(device)
+        metric = twin.metrics.get(packed.name) if twin else None
+        if metric is None:
+            raise Refusal(Error.INVALID, f'No metric of that device is named "{packed.name[:64]!s}".')
+        writes = ((metric.name, codec.value_of(packed, metric.type)),)
+        return Order(device, "sparkplug", writes=writes, kind=Kind.SETPOINT, expires_in_s=expires_in_s)
+
+    def _refused(self, result: Result) -> None:
+        """Sparkplug has no way to answer a command."""
+        target = result["device"] or "the node"
+        warning = f"refused a command for {target[:128]!r}: {result['error']}: {result['detail']!r}"
+        self._log.say(self._loop.time(), logging.WARNING, warning)
+
+    # From the gateway
+
+    def values(self, device: str, wall_s: float, values: Values, quality: dict[str, str]) -> None:
+        if (twin := self._twins.get(device)) and twin.take_values(wall_s, values):
+            self._tell_of(twin)
+
+    def device_metrics(self, device: str, metrics: Payload) -> None:
+        if (twin := self._twins.get(device)) and twin.take_metrics(self._gateway.clock.wall(), metrics):
+            self._tell_of(twin)
+
+    def device_status(self, device: str, status: Payload) -> None:
+        if twin := self._twins.get(device):
+            twin.take_status(status)
+            self._tell_of(twin)
+
+    def reloaded(self, before: Plant) -> None:
+        twins = self._twins
+        self._match_devices()
+        if self._twins != twins:
+            for name in twins.keys() - self._twins.keys():
+                if twins[name].born and self._session:
+                    self._send(self._session, "DDEATH", name, [])
+            # A birth lists every metric of its session, so other metrics need another birth.
+            self._rebirth()
+
+    def _match_devices(self) -> None:
+        gateway, known = self._gateway, self._twins
+        self._twins = {}
+        for name, device in gateway.plant.devices.items():
+            same = name in known and known[name].device == device
+            twin = self._twins[name] = known[name] if same else Twin(device, self._config.writes)
+            twin.take_status(gateway.device_status(name))
+        if self._twins != known:
+            gateway.republish()
+
+    # Publishing
+
+    def _rebirth(self) -> None:
+        self._birth_due = True
+        self._publish_soon()
+
+    def _tell_of(self, twin: Twin) -> None:
+        self._due[twin] = None
+        if self._next_slice is None:
+            self._publish()
+
+    def _publish_soon(self) -> None:
+        self._next_slice = self._next_slice or self._loop.call_soon(self._publish_slice)
+
+    def _publish_slice(self) -> None:
+        self._next_slice = None
+        self._publish()
+
+    def _publish(self) -> None:
+        for _ in range(_MESSAGES_PER_SLICE):
+            session = self._session
+            if session is None or session.blocked or not (self._birth_due or self._due):
+                return
+            if self._birth_due:
+                self._publish_birth(session)
+            else:
+                twin = next(iter(self._due))
+                del self._due[twin]
+                self._publish_device(session, twin)
+        self._publish_soon()
+
+    def _publish_birth(self, session: Session) -> None:
+        self._birth_due, self._seq = False, 0
+        rebirth = Metric(_REBIRTH, DataType.BOOLEAN, False, writable=True)
+        self._send(session, "NBIRTH", None, [self._bd_seq_metric(), rebirth])
+        # Data joins the turn behind these, so all births come first.
+        self._due = dict.fromkeys(self._twins.values())
+        for twin in self._due:
+            twin.born = False
+
+    def _publish_device(self, session: Session, twin: Twin) -> None:
+        was_born, twin.born = twin.born, twin.alive
+        if not twin.alive:
+            if was_born:
+                self._send(session, "DDEATH", twin.device.name, [])
+        elif news := twin.news(everything=not was_born):
+            self._send(session, "DDATA" if was_born else "DBIRTH", twin.device.name, news)
+
+    def _send(self, session: Session, verb: str, device: str | None, metrics: list[Metric]) -> None:
+        payload = codec.encode(self._gateway.clock.wall(), self._seq, metrics, verb.endswith("BIRTH"))
+        self._seq = (self._seq + 1) % 256
+        session.tell(self._topic(verb, device), payload)
+
+    def _topic(self, verb: str, device: str | None = None) -> str:
+        node = f"spBv1.0/{self._config.group}/{verb}/{self._config.node}"
+        return node if device is None else f"{node}/{device}"
+
+    def _bd_seq_metric(self) -> Metric:
+        return Metric("bdSeq", DataType.INT64, self._bd_seq)
+
+    def _death(self) -> bytes:
+        return codec.encode(self._gateway.clock.wall(), None, [self._bd_seq_metric()])
