@@ -151,6 +151,7 @@ class Model:
         span_s = len(self.shares) * self.metrics.interval_s
         shares = [(name, s / span_s) for name, s in sum(self.shares, Counter()).most_common()]
         for unit in self.units:
+            neighbour = next((pair for pair in shares if pair[0] != unit.name), None)
             situation = Situation(
                 depth=len(unit.queue),
                 reads=len(unit.queue) if unit.kind == "read" else 0,
@@ -158,7 +159,8 @@ class Model:
                 stuck=self._stuck(unit),
                 continuous=unit.every is None,
                 line_use=sum(share for _, share in shares),
-                neighbour=next((pair for pair in shares if pair[0] != unit.name), None),
+                neighbour=neighbour,
+                neighbour_ails=any(o.meter.ails for o in self.units if neighbour and o.name == neighbour[0]),
                 line_continuous=any(other.every is None for other in self.units),
             )
             unit.snapshots[self.now] = unit.meter.snapshot(self.now, situation)

@@ -2,6 +2,7 @@ import pytest
 
 from fieldq.plant import Device
 from fieldq.timing.meter import DeviceMeter, Situation
+from fieldq.timing.noise import Noise
 from fieldq.timing.stalls import StallLog
 from fieldq.timing.stamps import Trouble
 from tests.unit.queue_model import RTU, SHORT, TCP, USUAL, Exchange, Model, Unit, transaction
@@ -111,6 +112,13 @@ def test_more_work_than_a_steady_device_serves_is_overloaded(response, kind, met
     assert unit.codes(10) == {"overloaded"}
 
 
+def test_idle_time_before_a_backlog_does_not_dilute_its_forecast():
+    unit = Unit(exchange=lambda now, r: Exchange(0.125), kind="read", due=30)
+    metrics = Model([unit]).run(40).units[0].snapshots[40]
+    assert metrics["forecast"]["full_in_s"] == pytest.approx(40, abs=5)
+    assert metrics["verdict"]["evidence"]["arrived_per_s"] == pytest.approx(10, abs=0.3)
+
+
 @both_settings
 @pytest.mark.parametrize(("hog_s", "hog_every"), [(0.2, 0.1), (0.35, 0.1), (0.35, None)])
 def test_neighbour_that_hogs_the_line_is_named(hog_s, hog_every, metrics):
@@ -118,6 +126,14 @@ def test_neighbour_that_hogs_the_line_is_named(hog_s, hog_every, metrics):
     Model([victim, Unit("hog", steady(response=hog_s), hog_every)], RTU, metrics).run(60)
     assert victim.codes(15) == {"line_contended"}
     assert victim.snapshots[60]["verdict"]["culprit"] == "hog"
+
+
+def test_neighbour_that_turns_slow_is_named_before_the_line_is_full():
+    hog = Unit("hog", lambda now, r: Exchange(0.28 if 30 <= now < 120 else 0.015), every=0.5)
+    victim = Unit(every=1, due=0.01)
+    Model([hog, victim]).run(180)
+    assert victim.changes() == ["ok", "line_contended", "ok"]
+    assert victim.snapshots[120]["verdict"]["culprit"] == "hog"
 
 
 @pytest.fixture
@@ -161,6 +177,29 @@ def test_freeze_is_charged_to_the_program(meter, stalls, frozen_s, cpu_share, ca
     assert code(looks[-1]) == "ok"
 
 
+@pytest.mark.parametrize(("timeout_s", "expected"), [(0.4, "program_stalled"), (1, "ok")])
+def test_short_freeze_counts_if_it_outlasts_the_timeout(stalls, timeout_s, expected):
+    meter = DeviceMeter(Device("oven", "plc", timeout_s=timeout_s), TCP, USUAL, stalls, 0.0)
+    stalls.tick(10, 10.38, 0.0)
+    stalls.tick(15, 15, 0.0)
+    assert code(meter.snapshot(15, Situation())) == expected
+
+
+@pytest.mark.parametrize(
+    ("lag_every", "response", "expected"),
+    [(8, 0.015, "ok"), (4, 0.015, "program_stalled"), (4, 0.2, "device_slow"), (4, 0.9, "device_slow")],
+)
+def test_short_stalls_of_a_busy_box_do_not_hide_a_slow_device(meter, stalls, lag_every, response, expected):
+    for tick in range(1, 801):
+        stalls.tick(tick / 20, tick / 20 + 0.03 * (tick % lag_every == 1), 0.0)
+        if tick % 20 == 0:
+            took = response if tick > 200 else 0.015
+            meter.record(transaction(tick / 20 - took, took))
+        if tick % 100 == 0:
+            metrics = meter.snapshot(tick / 20, Situation())
+    assert code(metrics) == expected
+
+
 def test_idle_worker_with_waiting_jobs_is_a_stall(meter):
     waiting = Situation(depth=1, oldest_age_s=30)
     assert [code(meter.snapshot(at, waiting)) for at in (30, 35)] == ["ok", "program_stalled"]
@@ -182,6 +221,24 @@ def test_timeouts_of_an_outage_are_not_held_against_a_device_that_is_back(meter)
     for at in (10, 15, 20):
         meter.record(transaction(at - 1))
         assert code(meter.snapshot(at, Situation())) == "ok"
+
+
+def test_bad_link_does_not_flap_when_a_few_misses_come_in_a_row(meter):
+    codes = []
+    for at, state in enumerate(["online", "online", "offline", "online", "offline", "offline"], 1):
+        for _ in range(3):
+            meter.record(transaction(5 * at - 2, 1, Trouble.TIMEOUT))
+        codes.append(code(meter.snapshot(5 * at, Situation(state))))
+    assert codes == ["ok", *["link_errors"] * 4, "offline"]
+
+
+def test_junk_that_a_failed_transaction_explains_is_not_the_lines():
+    noise = Noise()
+    noise.look(5, {"junk_bytes": 9})
+    noise.look(10, {"junk_bytes": 9, "unanswered": 1})
+    for at, junk in ((15, 18), (20, 18), (25, 20), (30, 20)):
+        noise.look(at, {"junk_bytes": junk, "unanswered": 1})
+    assert noise.count == 2
 
 
 def test_echo_and_noise_are_link_errors(meter):

@@ -9,6 +9,7 @@ import uuid
 from collections import deque
 from dataclasses import dataclass
 from heapq import nlargest
+from itertools import islice
 from pathlib import Path
 
 from fieldq.clock import rfc3339, wall_clock_trust
@@ -22,6 +23,7 @@ from fieldq.plant import CONTINUOUS
 from fieldq.protocols.echo import Echo
 from fieldq.scheduling.timetable import next_due
 from fieldq.timing.meter import Situation
+from fieldq.timing.noise import Noise
 
 log = logging.getLogger("fieldq.monitor")
 
@@ -31,14 +33,6 @@ _SLICE_PAUSE_S = 0.005
 _LINE_USE_OVER_S = 10.0
 _FORGET_HOLES_EVERY_S = 6 * 3600.0
 _SUMMARY_EVERY_S = 3600.0
-_NOISE = (
-    "bad_checksums",
-    "bad_frames",
-    "mismatched_replies",
-    "late_replies",
-    "junk_bytes",
-    "idle_junk_bytes",
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +41,10 @@ class _LineUse:
     heaviest: list[tuple[str, float]]
     """The two devices with the largest shares."""
     continuous: bool
+    noise: Noise
+
+
+_UNMEASURED = _LineUse(0.0, [], False, Noise())
 
 
 class Monitor:
@@ -191,10 +189,14 @@ class Monitor:
             (s.device.name, (busy_s - before.get(s, 0.0)) / (now - since)) for s, busy_s in busy.items()
         ]
         polls = self._floor.polls
+        noise = self._uses[worker].noise if worker in self._uses else Noise()
+        if errors := worker.wire.framer.errors:
+            noise.look(now, errors)
         self._uses[worker] = _LineUse(
             min(sum(share for _, share in shares), 1.0),
             nlargest(2, shares, key=lambda share: share[1]),
             any(poll.interval_s == CONTINUOUS for name in worker.stations for poll in polls.get(name, ())),
+            noise,
         )
 
     def _line_metrics(self, worker: LineWorker) -> Payload:
@@ -213,15 +215,19 @@ class Monitor:
     def _situation(self, station: Station, now: float) -> Situation:
         name, worker = station.device.name, station.worker
         lane = self._desk.lane(name)
-        use = self._uses.get(worker) or _LineUse(0.0, [], False)
+        use = self._uses.get(worker, _UNMEASURED)
         heads = [queue[0] for queue in (lane.urgent, lane.waiting) if queue]
         serving = sum(run.on_wire for run in heads)
         since = [
-            run.entered for queue in (lane.urgent, lane.waiting) for run in list(queue)[:2] if not run.on_wire
+            run.entered
+            for queue in (lane.urgent, lane.waiting)
+            for run in islice(queue, 2)
+            if not run.on_wire
         ]
         if oldest := station.queue.oldest():
             since.append(oldest.enqueue)
-        errors = worker.wire.framer.errors
+        neighbour = next((other for other in use.heaviest if other[0] != name), None)
+        rival = worker.stations.get(neighbour[0]) if neighbour else None
         return Situation(
             state="paused" if station.paused else station.health.presence.value,
             detail=station.health.detail,
@@ -233,9 +239,10 @@ class Monitor:
             stuck=self._stuck(station, now),
             continuous=any(poll.interval_s == CONTINUOUS for poll in self._floor.polls[name]),
             line_use=use.use,
-            neighbour=next((other for other in use.heaviest if other[0] != name), None),
+            neighbour=neighbour,
+            neighbour_ails=rival is not None and rival.meter.ails,
             line_continuous=use.continuous,
-            line_errors=sum(errors[kind] for kind in _NOISE) if errors else 0,
+            line_errors=use.noise.count,
             echo=_echoes(worker),
         )
 

@@ -27,9 +27,11 @@ class Situation:
     """From 0 to 1. Like the neighbour's share, over some seconds at least: polls come in rounds."""
     neighbour: tuple[str, float] | None = None
     """The other device with the largest share of line time lately, and that share."""
+    neighbour_ails: bool = False
+    """That neighbour has a fault of its own which takes line time."""
     line_continuous: bool = False
     line_errors: int = 0
-    """Cumulative: junk, late and foreign frames."""
+    """Cumulative: junk, late and foreign frames that no failed transaction explains."""
     echo: bool = False
     """An undeclared echo was detected."""
 
@@ -101,6 +103,15 @@ class Evidence:
     stuck_s: float
     """Without stalls."""
     interval_s: float
+    longest_stall_s: float = 0.0
+    """Within `recent`."""
+    since_onset: Activity | None = None
+    """The part of `recent` in which a backlog stood, if one began within it."""
+
+    @property
+    def trend(self) -> Activity:
+        """What to take rates from: the idle time before a backlog would dilute them."""
+        return self.since_onset or self.recent
 
     @property
     def backlog(self) -> int:

@@ -8,22 +8,22 @@ _NOISE = 2
 
 def full_in_s(evidence: Evidence) -> float | None:
     """Reads and commands each have their own capacity; this is whichever fills first."""
-    now, recent, policy = evidence.situation, evidence.recent, evidence.device.queue
+    now, trend, policy = evidence.situation, evidence.trend, evidence.device.queue
     times = []
     for waiting, growth, capacity in (
-        (now.reads, recent.reads, policy.capacity),
-        (now.commands, recent.commands, policy.command_capacity),
+        (now.reads, trend.reads, policy.capacity),
+        (now.commands, trend.commands, policy.command_capacity),
     ):
-        if waiting >= capacity or (waiting and recent.turned_away and waiting >= capacity - _NOISE):
+        if waiting >= capacity or (waiting and trend.turned_away and waiting >= capacity - _NOISE):
             return 0.0
-        if growth > 0 and waiting > _NOISE and recent.seconds:
-            times.append((capacity - waiting) * recent.seconds / growth)
+        if growth > 0 and waiting > _NOISE and trend.seconds:
+            times.append((capacity - waiting) * trend.seconds / growth)
     return round(min(times), 1) if times else None
 
 
 def drained_in_s(evidence: Evidence) -> float | None:
-    recent = evidence.recent
-    shrinkage = -(recent.reads + recent.commands)
+    trend = evidence.trend
+    shrinkage = -(trend.reads + trend.commands)
     if shrinkage <= 0 or evidence.backlog <= _NOISE or full_in_s(evidence) == 0:
         return None
-    return round(evidence.backlog * recent.seconds / shrinkage, 1)
+    return round(evidence.backlog * trend.seconds / shrinkage, 1)

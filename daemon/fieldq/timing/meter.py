@@ -9,11 +9,11 @@ from typing import Any, cast
 from fieldq.plant import Device, Line, Metrics
 from fieldq.timing.evidence import Activity, Evidence, Situation, reading
 from fieldq.timing.forecasts import drained_in_s, full_in_s
-from fieldq.timing.stages import STAGES, durations, stalled
+from fieldq.timing.stages import RESPONSE, STAGES, clouds, durations, stalled
 from fieldq.timing.stalls import StallLog
 from fieldq.timing.stamps import Stamps
 from fieldq.timing.tally import Tally
-from fieldq.timing.verdicts import Judge, Verdict
+from fieldq.timing.verdicts import AILMENTS, NOTABLE_STALL_S, Judge, Verdict
 from fieldq.timing.window import BATCH, Window, ms
 
 __all__ = ["BUCKETS_S", "DeviceMeter", "Situation"]
@@ -21,7 +21,9 @@ __all__ = ["BUCKETS_S", "DeviceMeter", "Situation"]
 BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
 
 _Row = tuple[float, ...]
-_SECONDS, _TRANSACTIONS = 0, 1
+_SECONDS, _TRANSACTIONS, _READS, _COMMANDS = map(
+    Activity.__slots__.index, ("seconds", "transactions", "reads", "commands")
+)
 _MAX_SLICES = 60
 
 
@@ -46,8 +48,11 @@ class DeviceMeter:
 
     def record(self, stamps: Stamps) -> None:
         """Once for each transaction that was sent."""
-        touched = self._stalls.overlap(stamps.send, stamps.complete) > 0  # type: ignore[arg-type]
-        row = durations(stamps, *stalled(stamps, self._stalls)) if touched else durations(stamps)
+        if stalled_s := self._stalls.overlap(stamps.dequeue, stamps.complete):  # type: ignore[arg-type]
+            row = durations(stamps, *stalled(stamps, self._stalls))
+            touched = clouds(stalled_s, row[RESPONSE])
+        else:
+            row, touched = durations(stamps), False
         if self._tally.note(row, stamps, touched) >= BATCH:
             self._fold()
 
@@ -61,9 +66,10 @@ class DeviceMeter:
             for window in self._windows:
                 window.drop_slice()
         evidence = self._evidence(totals, situation)
-        payload = self._payload(totals, evidence, self._judge.advance(now, evidence))
+        verdict = self._judge.advance(now, evidence)
+        payload = self._payload(totals, evidence, verdict)
         self._drain_rate = self._rate(evidence.recent, evidence.backlog) or self._drain_rate
-        if situation.state in ("offline", "paused"):
+        if verdict.code in ("offline", "paused"):
             # The timeouts and the backlog of an outage say nothing about the device once it is back.
             self._judged_since = now
         if now - marks[-1][_SECONDS] >= window_s / _MAX_SLICES:
@@ -77,6 +83,10 @@ class DeviceMeter:
         totals = self._read(now, situation)
         evidence = self._evidence(totals, situation)
         return self._payload(totals, evidence, self._judge.peek(evidence))
+
+    @property
+    def ails(self) -> bool:
+        return self._judge.verdict.code in AILMENTS
 
     def drain_rate(self) -> float | None:
         """Jobs a second that the device serves when it has work; None until it has served one."""
@@ -148,8 +158,25 @@ class DeviceMeter:
         stage, stuck_s = situation.stuck or (None, 0.0)
         if stuck_s:
             stuck_s -= self._stalls.overlap(totals[_SECONDS] - stuck_s, totals[_SECONDS])
-        interval_s = self._metrics.interval_s
-        return Evidence(self._device, self._line, situation, recent, longer, busy, stage, stuck_s, interval_s)
+        device, interval_s = self._device, self._metrics.interval_s
+        evidence = Evidence(device, self._line, situation, recent, longer, busy, stage, stuck_s, interval_s)
+        if recent.stalled_s >= NOTABLE_STALL_S:
+            evidence.longest_stall_s = self._stalls.longest(self._marks[near][_SECONDS])
+        if situation.reads or situation.commands:
+            evidence.since_onset = self._since_onset(totals, near)
+        return evidence
+
+    def _since_onset(self, totals: _Row, near: int) -> Activity | None:
+        marks = self._marks
+        onset = len(marks)
+        while onset > near and marks[onset - 1][_READS] + marks[onset - 1][_COMMANDS]:
+            onset -= 1
+        if (
+            near < onset < len(marks)
+            and totals[_SECONDS] - marks[onset][_SECONDS] > self._metrics.interval_s / 2
+        ):
+            return Activity(*map(sub, totals, marks[onset]))
+        return None
 
     def _occupied_s(self, activity: Activity) -> float:
         return activity.service_s + activity.transactions * self._device.gap_s

@@ -31,4 +31,5 @@ def stamp_fields(stamps: Stamps, stalls: StallLog) -> dict[str, Any]:
         "storage_ms": ms(stamps.storage_s),
         "stalled_ms": ms(in_response_s + in_transfer_s),
         "stalled_transfer_ms": ms(in_transfer_s),
+        "stalled_so_far_ms": ms(stalls.stalled_before(stamps.complete or stamps.enqueue)),
     }

@@ -10,6 +10,8 @@ Durations = tuple[float | None, ...]
 """Seconds in the order of STAGES; None for a stage that was not reached."""
 
 UNANSWERED = frozenset({Trouble.TIMEOUT, Trouble.GARBLED, Trouble.LINK})
+_SURELY_LONG_S = 0.125
+"""Well above the start of a stall that goes unseen."""
 
 
 def durations(stamps: Stamps, stalled_response_s: float = 0.0, stalled_transfer_s: float = 0.0) -> Durations:
@@ -38,6 +40,12 @@ def durations(stamps: Stamps, stalled_response_s: float = 0.0, stalled_transfer_
     service = None if complete is None else complete - dequeue
     wait = dequeue - stamps.enqueue
     return (wait, stamps.line_wait_s, prepare, response, transfer, parse, finish, service, total)
+
+
+def clouds(stalled_s: float, response_s: float | None) -> bool:
+    """Whether stalls leave a transaction's timings in doubt. If every stall did, a busy box would hide slow
+    devices, whose long responses nearly always meet one."""
+    return stalled_s > 0 and (response_s or 0.0) < max(_SURELY_LONG_S, 2 * stalled_s)
 
 
 def stalled(stamps: Stamps, stalls: StallLog) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from itertools import takewhile
 from typing import Any
 
 from fieldq.timing.window import Series, ms
@@ -57,6 +58,17 @@ class StallLog:
         """Cumulative, with a stall that is still open."""
         overdue_s = now - self._next_due
         return self._stalled_s + overdue_s if overdue_s > STALL_S else self._stalled_s
+
+    def stalled_before(self, then: float) -> float:
+        """What `stalled_s` was at an earlier time."""
+        if then >= self._last_end:
+            return self.stalled_s(then)
+        return self._stalled_s - self.overlap(then, self._last_end)
+
+    def longest(self, since: float) -> float:
+        """Of the stalls that ended after `since`, with the period that may have gone unseen."""
+        lately = takewhile(lambda stall: stall[1] > since, reversed(self._stalls))
+        return max((ended - began + self._period_s for began, ended in lately), default=0.0)
 
     def summary(self, now: float) -> dict[str, Any]:
         """The last minute."""

@@ -23,6 +23,9 @@ ADVICE = {
     "finish": "Check the gateway's CPU load and the broker.",
     "storage": "Check the disk that holds state_dir, and what else writes to it.",
 }
+AILMENTS = frozenset({"device_slow", "transfer_slow", "link_errors", "overloaded"})
+"""The verdicts of a device that takes more of its line than was planned."""
+NOTABLE_STALL_S = 0.3
 _STATES = ("paused", "offline", "held")
 _KEEP = 0.5
 _LARGEST_FRAME = 256
@@ -68,18 +71,32 @@ def _state(e: Evidence, bar: float) -> Verdict | None:
     return None
 
 
+def _stalled(e: Evidence, certain: bool) -> Verdict:
+    recent = e.recent
+    busy = recent.stalled_busy_s >= recent.stalled_s / 2
+    cause = (
+        "it was busy on the CPU. Poll less, or split the plant over two gateways."
+        if busy
+        else "it was blocked or got no CPU. Look for swapping, CPU limits and other busy programs."
+    )
+    summary = f"fieldq stalled for {span(recent.stalled_s)} of the last {span(recent.seconds)}: {cause}"
+    facts = {"stalled_ms": ms(recent.stalled_s), "cause": "busy" if busy else "blocked"}
+    return Verdict("program_stalled", summary, "fieldq", facts, certain)
+
+
+def _stalled_for(share: float, e: Evidence, bar: float) -> bool:
+    return e.recent.stalled_s >= bar * max(NOTABLE_STALL_S, share * e.recent.seconds)
+
+
+def _program_lags(e: Evidence, bar: float) -> Verdict | None:
+    """Many short stalls, as on a busy box. They must not hide a fault that the other replies prove."""
+    return _stalled(e, certain=False) if _stalled_for(0.1, e, bar) else None
+
+
 def _program_stalled(e: Evidence, bar: float) -> Verdict | None:
     recent, now = e.recent, e.situation
-    if recent.stalled_s >= bar * min(1.0, max(0.3, 0.1 * recent.seconds)):
-        busy = recent.stalled_busy_s >= recent.stalled_s / 2
-        cause = (
-            "it was busy on the CPU. Poll less, or split the plant over two gateways."
-            if busy
-            else "it was blocked or got no CPU. Look for swapping, CPU limits and other busy programs."
-        )
-        summary = f"fieldq stalled for {span(recent.stalled_s)} of the last {span(recent.seconds)}: {cause}"
-        facts = {"stalled_ms": ms(recent.stalled_s), "cause": "busy" if busy else "blocked"}
-        return Verdict("program_stalled", summary, "fieldq", facts, True)
+    if e.longest_stall_s >= min(1.0, e.device.timeout_s) or _stalled_for(0.3, e, 1.0):
+        return _stalled(e, certain=True)
     age_s = now.oldest_age_s or 0.0
     idle = not recent.transactions and not now.stuck and now.line_use < 0.05
     # Commands may wait on purpose, for a probe or for `min_interval`.
@@ -114,7 +131,7 @@ def _line_noise(e: Evidence, bar: float) -> Verdict | None:
     if seen.line_errors < max(5, 0.1 * seen.transactions) * bar:
         return None
     summary = (
-        f"The line carried {seen.line_errors:.0f} junk, late or foreign frames in {span(seen.seconds)}. "
+        f"The line carried {seen.line_errors:.0f} stray bytes or frames in {span(seen.seconds)}. "
         "Check its bias and termination, and look for a second master or a device that answers too late."
     )
     return Verdict("link_errors", summary, e.line.name, {"line_errors": int(seen.line_errors)})
@@ -151,7 +168,8 @@ def _processing_slow(e: Evidence, bar: float) -> Verdict | None:
     own_s = sum(parts.values())
     dominates = own_s >= 0.5 * bar * recent.service_s and (recent.laboured >= 3 * bar or own_s >= bar)
     # A few slow commits would vanish among many quick polls.
-    if not dominates and recent.laboured_stored < max(2, 0.5 * recent.stored) * bar:
+    fewest = 2 if recent.storage_s >= 0.5 else 4
+    if not dominates and recent.laboured_stored < max(fewest, 0.5 * recent.stored) * bar:
         return None
     stage = "storage" if recent.storage_s >= own_s / 2 else max(parts, key=parts.__getitem__)
     parts["storage"] = recent.storage_s
@@ -233,11 +251,15 @@ def _line_contended(e: Evidence, bar: float) -> Verdict | None:
             return None
         waited_s = recent.line_wait_s / recent.transactions
         # Taking turns is normal. It is a fault once work is lost or one device hogs it.
+        if now.neighbour_ails:
+            too_much = share >= 0.25 + 0.2 * bar
+        else:
+            too_much = (
+                not now.line_continuous and now.line_use >= 0.6 + 0.2 * bar and share >= 0.4 + 0.2 * bar
+            )
         hogged = (
-            not now.line_continuous
+            too_much
             and recent.transactions >= 2 * bar
-            and now.line_use >= 0.6 + 0.2 * bar
-            and share >= 0.4 + 0.2 * bar
             # The wait comes and goes as their rounds drift, so the verdict stays while the hog does.
             and (bar < 1 or waited_s >= max(0.05, recent.service_s / recent.transactions))
         )
@@ -269,7 +291,7 @@ def _overloaded(e: Evidence, bar: float) -> Verdict | None:
         return None
     if not backed_up and not (_skips_polls(e, bar) and e.busy >= 0.7 * bar):
         return None
-    arrived, served = recent.arrived / recent.seconds, recent.completed / recent.seconds
+    arrived, served = e.trend.arrived / e.trend.seconds, e.trend.completed / e.trend.seconds
     service_s = recent.service_s / recent.transactions
     odd_s = recent.slow_s + recent.dragged_s + recent.prepare_s + recent.parse_s + recent.finish_s
     if bar == 1 and (odd_s > recent.service_s / 2 or e.stuck_s > max(0.1, 4 * service_s)):
@@ -307,6 +329,7 @@ _RULES: tuple[tuple[str | None, Callable[[Evidence, float], Verdict | None]], ..
     ("transfer_slow", _transfer_slow),
     (None, _stuck),
     ("line_contended", _line_contended),
+    ("program_stalled", _program_lags),
     ("overloaded", _overloaded),
     ("link_errors", _line_noise),
 )
@@ -357,4 +380,6 @@ class Judge:
 
     def _beyond_doubt(self, found: Verdict) -> bool:
         standing = self.verdict.code
+        if (standing, found.code) == ("link_errors", "offline"):
+            return False  # On a bad link, a few misses in a row come and go.
         return found.certain or found.code == standing or (standing in _STATES and found.code == "ok")

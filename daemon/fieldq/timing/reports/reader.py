@@ -37,6 +37,7 @@ class Record:
     start: float
     end: float
     stalled_s: float
+    stalled_so_far_s: float
     fields: dict[str, Any]
 
 
@@ -108,8 +109,19 @@ def _parse(number: int, text: str) -> Record:
         _name(fields, "device_id"),
         _name(fields, "clock_id"),
     )
+    so_far_s = _amount(fields, "stalled_so_far_ms") / 1e3
     return Record(
-        number, request, device, clock, stamps, tuple(spans), reached[0], previous, stalled_s, fields
+        number,
+        request,
+        device,
+        clock,
+        stamps,
+        tuple(spans),
+        reached[0],
+        previous,
+        stalled_s,
+        so_far_s,
+        fields,
     )
 
 
