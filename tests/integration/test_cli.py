@@ -161,6 +161,36 @@ def test_a_broken_wait_says_that_the_outcome_is_not_known_and_gives_the_key(rig,
     assert oven.written(20) == [5]
 
 
+def test_a_confirmed_write_is_not_called_failed_because_it_cannot_be_printed(rig):
+    oven = start(rig)
+    write = [
+        *rig.daemon.executable,
+        "write",
+        "oven",
+        "dose",
+        "5",
+        "--key",
+        "炉",
+        "-c",
+        rig.daemon.config_path,
+    ]
+    narrow = subprocess.run(write, env=os.environ | {"PYTHONIOENCODING": "latin-1"}, capture_output=True)
+    assert (narrow.returncode, narrow.stderr) == (0, b"")
+    with open("/dev/full", "wb") as full:
+        assert subprocess.run(write, stdout=full, stderr=full).returncode != 1
+    assert oven.written(20) == [5]
+
+
+def test_a_daemon_that_freezes_in_mid_answer_is_given_up_on(rig, monkeypatch):
+    start(rig)
+    records = call(rig.daemon.state_dir, "trace", limit=1, follow=True)
+    next(records)
+    monkeypatch.setattr("fieldq.control_socket.SILENCE_S", 0.2)
+    rig.daemon.signal(signal.SIGSTOP)
+    with pytest.raises(TimeoutError):
+        list(records)
+
+
 def test_a_write_to_a_frozen_daemon_does_not_run_when_it_thaws(rig):
     oven = start(rig)
     rig.daemon.signal(signal.SIGSTOP)

@@ -27,9 +27,9 @@ def test_the_worst_device_comes_first_with_its_sentence():
 
 
 def test_what_does_not_fit_is_counted():
-    devices = {f"d{n:03}": device("offline", "Gone.") if n % 10 == 9 else device() for n in range(500)}
+    devices = {f"d{n}": device("offline", "Gone.") if n % 10 == 9 else device() for n in range(500)}
     lines = plain(devices, height=24)
-    assert lines[3].startswith("d009")
+    assert lines[3].startswith("d9 ")
     assert (len(lines), lines[-1]) == (24, "… and 490 more, 40 of them in trouble")
 
 

@@ -1,6 +1,8 @@
 """The `fieldq` command. Each subcommand is imported only when it is called, so that start-up stays quick."""
 
+import io
 import re
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -82,3 +84,5 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="fieldq")
 def main() -> None:
     """Per-device queues, durable commands and timings for Modbus and serial devices."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

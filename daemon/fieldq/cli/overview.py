@@ -1,5 +1,6 @@
 """The table of `status`, `top` and `demo`. Payloads may come from a broker, so none is trusted."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,7 +25,7 @@ _WORST_FIRST = (
 )
 _HEADINGS = ("DEVICE", "LINE", "QUEUE", "OLDEST", "JOBS/S", "WAIT", "SERVICE", "WAIT░ SERVICE█", "VERDICT")
 _FIGURES = ("QUEUE", "OLDEST", "JOBS/S", "WAIT", "SERVICE")
-_LEAST_NEEDED_FIRST = ("OLDEST", "LINE", "JOBS/S", "WAIT░ SERVICE█", "QUEUE")
+_LEAST_NEEDED_FIRST = ("OLDEST", "JOBS/S", "LINE", "WAIT░ SERVICE█", "QUEUE")
 _BAR = 14
 
 
@@ -75,7 +76,7 @@ def render(gateways: dict[str, Report], columns: int, height: int | None = None)
     ]
     if not rows:
         return lines[:height]
-    rows.sort(key=lambda row: (_rank(row.verdict), -row.wait_ms // 1000, row.cells[0]))
+    rows.sort(key=lambda row: (_rank(row.verdict), -(row.wait_ms // 1000), _natural(row.cells[0])))
     heading, *texts = _fit([row.cells for row in rows[:height]], columns)
     lines += ["", click.style(heading, bold=True)]
     for shown, (row, text) in enumerate(zip(rows, texts, strict=False)):
@@ -98,6 +99,11 @@ def render(gateways: dict[str, Report], columns: int, height: int | None = None)
 
 def _rank(verdict: str) -> int:
     return _WORST_FIRST.index(verdict) if verdict in _WORST_FIRST else -1
+
+
+def _natural(name: str) -> str:
+    """Sorts meter2 before meter10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def _fit(rows: list[tuple[str, ...]], columns: int) -> list[str]:

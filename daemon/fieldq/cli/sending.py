@@ -4,7 +4,7 @@ import math
 import os
 import shlex
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from enum import IntEnum
 from pathlib import Path
 
@@ -58,12 +58,14 @@ class Sending:
         status = _EXITS.get(result["state"], Exit.UNKNOWN)
         if result["state"] == "rejected" and result["error"] in SENDERS_FAULT:
             status = Exit.BAD_USAGE
-        if as_json:
-            echo_json(result)
-        else:
-            click.echo(describe(result), err=status is Exit.BAD_USAGE)
-        if advice := self._advice(result, status):
-            click.echo(printable(advice), err=True)
+        # Click would end with status 1 for either, which says that nothing was executed.
+        with suppress(OSError, KeyboardInterrupt):
+            if as_json:
+                echo_json(result)
+            else:
+                click.echo(describe(result), err=status is Exit.BAD_USAGE)
+            if advice := self._advice(result, status):
+                click.echo(printable(advice), err=True)
         return status
 
     def _follow(self, connection: Connection, timeout_s: float | None) -> Payload:
