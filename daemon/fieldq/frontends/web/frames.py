@@ -40,7 +40,8 @@ class Frames:
         if self._is_new("gateway", whole := latest.whole()):
             frame["gateway"] = whole
         if self._is_new("waiting", waiting := latest.unresolved()):
-            frame["waiting"] = {"count": len(waiting), "commands": [*map(_command, waiting[:MAX_COMMANDS])]}
+            commands = [_command(each, latest.device(each["device"])) for each in waiting[:MAX_COMMANDS]]
+            frame["waiting"] = {"count": len(waiting), "commands": commands}
         if focus in plant.devices and (metrics := latest.device(focus)):
             frame["focus"] = {"device": focus, "points": self._points(plant.devices[focus])}
             if self._is_new("focus", metrics):
@@ -97,8 +98,12 @@ def _row(metrics: Payload) -> Payload:
     }
 
 
-def _command(command: Result) -> Payload:
+def _command(command: Result, metrics: Payload | None) -> Payload:
     writes = command["writes"]
     shown = [f"{write.point} = {to_json(write.value).decode()}" for write in writes[:_MAX_WRITES]]
     fields = ("key", "device", "state", "error", "detail", "action", "asked", "by", "writes_done")
-    return {field: command.get(field) for field in fields} | {"writes": shown, "write_count": len(writes)}
+    return {field: command.get(field) for field in fields} | {
+        "writes": shown,
+        "write_count": len(writes),
+        "queued": metrics["queue"]["commands"] if metrics else 0,
+    }

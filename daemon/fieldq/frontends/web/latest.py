@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from fieldq.commands.command import Result
 from fieldq.commands.journal import Event
+from fieldq.commands.lifecycle import State
 from fieldq.gateway import Gateway, Listener
 from fieldq.gateway.hub import Payload
 from fieldq.plant import Device, Plant
@@ -58,6 +59,8 @@ class Latest(Listener):
         self._whole = None
 
     def result(self, event: Event, result: Result) -> None:
+        if result["state"] == State.HELD:
+            self._devices.pop(result["device"], None)
         self._unresolved = None
 
     def reloaded(self, before: Plant) -> None:

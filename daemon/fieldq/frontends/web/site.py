@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from aiohttp import web
@@ -109,11 +111,13 @@ class Site:
         if self._scrapes.locked():
             raise web.HTTPServiceUnavailable(text=f"{MAX_SCRAPES} scrapes are running already. Try again.")
         response = web.StreamResponse(headers={"Content-Type": exposition.CONTENT_TYPE})
-        response.enable_compression()
+        pieces = exposition.pieces(self._gateway, self._latest)
+        if "gzip" in request.headers.get("Accept-Encoding", ""):
+            response.headers["Content-Encoding"], pieces = "gzip", _gzipped(pieces)
         try:
             async with self._scrapes, asyncio.timeout(_SCRAPE_TIMEOUT_S):
                 await response.prepare(request)
-                for piece in exposition.pieces(self._gateway, self._latest):
+                for piece in pieces:
                     await response.write(piece)
                     await asyncio.sleep(0)
         except (TimeoutError, ConnectionError):
@@ -126,6 +130,13 @@ class Site:
         wedged, status = self._gateway.wedged_lines(), self._gateway.status()
         healthy = not wedged and "storage" not in status
         return _json(status | {"healthy": healthy, "wedged_lines": wedged}, 200 if healthy else 503)
+
+
+def _gzipped(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """At the quickest level. aiohttp's own compression would double a scrape's CPU time."""
+    compressor = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS)
+    yield from map(compressor.compress, pieces)
+    yield compressor.flush()
 
 
 def _json(payload: Payload, status: int = 200) -> web.Response:

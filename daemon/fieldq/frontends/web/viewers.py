@@ -70,9 +70,11 @@ class _Viewer:
                     message = await self._socket.receive()
             except TimeoutError:
                 return
-            if message.type is not WSMsgType.TEXT:
+            if message.type is WSMsgType.PING:
+                await self._socket.pong(message.data)
+            elif message.type is not WSMsgType.TEXT:
                 break
-            if message.data == "next":
+            elif message.data == "next":
                 drawn = True
             elif message.data.startswith("focus "):
                 self._focus = message.data.removeprefix("focus ")

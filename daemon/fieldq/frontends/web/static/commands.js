@@ -1,6 +1,6 @@
 // The commands that wait for a person, and that person's decision.
 
-import { byId, count, el, fill, pager, say } from "./dom.js";
+import { byId, count, el, fill, pager, say, sentence } from "./dom.js";
 
 const SETTLES = "This is recorded, and the write is not sent again. Commands that are held behind it then go to the device.";
 
@@ -40,7 +40,7 @@ function describe(command) {
       el("code", command.action ? `${command.action}: ${writes}` : writes),
       el("span.badge.bad", command.state === "unknown" ? "Outcome unknown" : "Held"),
     ),
-    el("p.sentence", command.detail),
+    sentence(command.detail),
     el(
       "p.sentence.dim",
       "Key ", el("bdi", command.key), ` · asked ${new Date(command.asked).toLocaleString()}`,
@@ -67,7 +67,8 @@ byId("commands").onclick = ({ target }) => {
   const [label, question, consequence] = DECISIONS[target.value];
   asked = { key: command.key, decision: target.value };
   say(byId("question"), question);
-  say(byId("consequence"), consequence);
+  const others = command.queued && ` Queued for this device: ${count(command.queued, "command")}.`;
+  say(byId("consequence"), consequence + (others || ""));
   say(byId("decide"), `Confirm: ${label.toLowerCase()}`);
   say(byId("refusal"), "");
   fill(byId("subject"), [describe(command)]);

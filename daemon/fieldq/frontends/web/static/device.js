@@ -1,7 +1,7 @@
 // One device in detail.
 
 import { chart } from "./chart.js";
-import { bar, byId, duration, el, figure, fill, say } from "./dom.js";
+import { bar, byId, duration, el, figure, fill, say, sentence } from "./dom.js";
 import { STAGES, badge } from "./terms.js";
 
 const WHOLE = [1, 10, 100, 1e3, 1e4].flatMap((power) => [power, 2 * power, 5 * power]);
@@ -17,7 +17,7 @@ export function showDevice({ metrics, history, points }) {
   const { verdict, timings_ms: timings } = metrics;
   fill(byId("verdict"), [
     el("div.title", el("h2", metrics.device), el("span.dim", `on ${metrics.line}`), badge(verdict.code)),
-    el("p.sentence", verdict.summary),
+    sentence(verdict.summary),
   ]);
   fill(byId("load"), load(metrics));
   say(byId("window"), `last ${duration(metrics.window_s * 1e3)}`);
@@ -29,7 +29,7 @@ export function showDevice({ metrics, history, points }) {
   drawOldest(times, history.oldest_age_ms);
 }
 
-function load({ rates, forecast, drop_reasons: drops }) {
+function load({ rates, forecast, drop_reasons: drops, window_s: windowS }) {
   const rate = (perSecond) => `${+perSecond.toFixed(perSecond < 1 ? 2 : 1)}/s`;
   const dropped = Object.entries(drops).filter(([, number]) => number);
   let outlook = figure("Backlog", "Steady");
@@ -37,8 +37,8 @@ function load({ rates, forecast, drop_reasons: drops }) {
   if (forecast.full_in_s) outlook = figure("Backlog", `Full in ${duration(forecast.full_in_s * 1e3)}`, "warn");
   if (forecast.full_in_s === 0) outlook = figure("Backlog", "Full", "bad");
   return [
-    figure("Arriving", rate(rates.arrived)),
-    figure("Completed", rate(rates.completed)),
+    figure(`Arrived, ${duration(windowS * 1e3)}`, rate(rates.arrived)),
+    figure(`Completed, ${duration(windowS * 1e3)}`, rate(rates.completed)),
     outlook,
     ...dropped.map(([reason, number]) => figure(reason, number, "warn")),
   ];

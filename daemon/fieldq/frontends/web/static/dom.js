@@ -11,13 +11,22 @@ export function el(spec, ...children) {
   return node;
 }
 
+// A link or button never comes to mean something else under a finger, and the CSP forbids setting `style`.
+const FIXED = ["href", "value", "data-key", "style"];
+
+function alike(old, node) {
+  return old.tagName && old.tagName === node.tagName && FIXED.every((n) => old.getAttribute(n) === node.getAttribute(n));
+}
+
 /** Changes only what differs, so that clicks, focus and selected text survive an update. */
 export function fill(parent, nodes) {
   nodes.forEach((node, index) => {
     const old = parent.childNodes[index];
     if (!old) parent.append(node);
     else if (old.isEqualNode(node)) return;
-    else if (node.nodeType === Node.ELEMENT_NODE && old.cloneNode().isEqualNode(node.cloneNode())) {
+    else if (alike(old, node)) {
+      for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+      for (const { name, value } of node.attributes) if (!FIXED.includes(name)) old.setAttribute(name, value);
       fill(old, [...node.childNodes]);
     } else old.replaceWith(node);
   });
@@ -47,6 +56,11 @@ export function bar(share, kind) {
   const part = el(`i.${kind}`);
   part.style.width = `${(100 * share).toFixed(1)}%`;
   return part;
+}
+
+/** The daemon's sentences put commands in backticks. */
+export function sentence(text) {
+  return el("span.sentence", ...(text ?? "").split("`").map((part, index) => (index % 2 ? el("code", part) : part)));
 }
 
 export const figure = (name, value, tone = "plain") => el(`div.${tone}`, el("dt", name), el("dd", value));

@@ -1,6 +1,6 @@
 // The whole plant: the headline, the gateway's vital signs, the devices and the lines.
 
-import { bar, byId, count, duration, el, figure, fill, pager, say } from "./dom.js";
+import { bar, byId, count, duration, el, figure, fill, pager, say, sentence } from "./dom.js";
 import { STAGES, VERDICTS, badge, tone } from "./terms.js";
 
 const CODES = Object.keys(VERDICTS);
@@ -58,9 +58,8 @@ function vitals({ mqtt, loop, storage, memory }) {
   return [
     mqtt?.connected ? figure("Broker", "Connected") : figure("Broker", "Not connected", "bad"),
     stores ? figure("Storage", `${share}% used`) : figure("Storage", storage.detail ?? storage.state, "bad"),
-    figure("Loop lag, p99", duration(loop.lag_ms.p99), loop.stalled_ms >= 1000 ? "warn" : "plain"),
-    figure("CPU", `${loop.cpu_percent.toFixed(0)}%`),
-    figure("Memory", `${(memory.rss_bytes / 2 ** 20).toFixed(0)} MiB`),
+    figure("Lag, p99", duration(loop.lag_ms.p99), loop.stalled_ms >= 1000 ? "warn" : "plain"),
+    figure("CPU, memory", `${loop.cpu_percent.toFixed(0)}%, ${(memory.rss_bytes / 2 ** 20).toFixed(0)} MiB`),
   ];
 }
 
@@ -78,7 +77,7 @@ const showDevices = pager(byId("devices"), byId("more-devices"), 25, (row) => {
   const link = el(
     `a.device.${tone(row.code)}`,
     el("span.title", el("b", row.name), el("span.dim", row.line), badge(row.code)),
-    row.code !== "ok" && el("span.sentence", row.summary),
+    row.code !== "ok" && sentence(row.summary),
     el(
       "span.timing",
       stack(row.mean_ms),
@@ -100,7 +99,7 @@ const showLines = pager(byId("lines"), byId("more-lines"), 8, ([name, line]) => 
     el("b", name),
     el("span.bar", bar(line.use, line.use >= BUSY_LINE ? "busy" : "use")),
     state ?? el("span", `${(100 * line.use).toFixed(0)}%`),
-    line.state === "down" && el("span.sentence", line.detail),
+    line.state === "down" && sentence(line.detail),
     counted && el("span.sentence.dim", `Since the start: ${counted}`),
   );
 });

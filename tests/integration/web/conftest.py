@@ -1,0 +1,8 @@
+import pytest
+
+from tests.integration.web.bakery import Bakery
+
+
+@pytest.fixture
+def bakery(rig):
+    return Bakery(rig)
