@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 from selenium import webdriver
@@ -15,6 +16,7 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
     "--disable-component-update --disable-sync --disable-dev-shm-usage"
 )
+AS_AFTER_A_REBOOT = "from fieldq import cli, clock; clock._BOOT_ID /= 'missing'; cli.main()"
 MARKUP = "<img src=x onerror=window.hit=1>"
 
 
@@ -152,6 +154,29 @@ def test_a_person_with_the_token_resolves_an_unknown_outcome(rig, bakery, page):
     wait_for(lambda: not page.texts("#waiting, #confirm"))
     wait_for(lambda: page.driver.execute_script("return document.forms[0].token.value") == "")
     assert TOKEN not in rig.daemon.log
+
+
+def test_commands_held_after_a_reboot_can_be_cancelled_or_sent(rig, bakery, page):
+    oven = {"line": "plc", "queue": {"command_ttl": "never"}, "points": POINTS}
+    bakery.run(devices={"oven": oven}, token=TOKEN)
+    bakery.oven.power_off()
+    wait_for(lambda: 'verdict="offline"' in bakery.ask("/metrics").text)
+    for value in (1, 2):
+        rig.mqtt.result(rig.mqtt.command("oven", key=f"k{value}", point="dose", value=value), "accepted")
+    rig.daemon.stop()
+    bakery.oven.power_on()
+    rig.daemon.executable = [sys.executable, "-c", AS_AFTER_A_REBOOT]
+    rig.daemon.start()
+    wait_for(lambda: rig.daemon.log.count("the dashboard is at") == 2)
+    page.open(bakery.url)
+
+    for key, decision, state in (("k1", "cancel", "cancelled"), ("k2", "release", "confirmed")):
+        page.shows("#commands li:first-child", key, "Held")
+        page.find(f"#commands [value={decision}]").click()
+        page.find("[name=token]").send_keys(f"{TOKEN}\n")
+        rig.mqtt.result(key, state)
+        wait_for(lambda: not page.texts("#confirm"))
+    assert bakery.oven.written(20) == [2]
 
 
 def test_without_a_token_the_page_offers_no_decision(bakery, page):
