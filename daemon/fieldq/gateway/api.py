@@ -251,6 +251,10 @@ class Gateway:
         status: Payload = {"state": state, "unresolved": self._desk.lane(device).unresolved()}
         return status | {"detail": station.health.detail} if state == "offline" else status
 
+    def line_down(self, device: str) -> bool:
+        """Whether the last attempt to open the device's line failed."""
+        return self._floor.stations[device].worker.connection.problem is not None
+
     def device_metrics(self, device: str) -> Payload:
         """As they are right now, with what the read plan has learned."""
         station = self._floor.stations[device]

@@ -40,11 +40,8 @@ def code_of(gateway: Gateway, result: Payload, invalid: Code) -> int:
         return _BY_ERROR[error]
     if error == Error.DEVICE_EXCEPTION and (code := result.get("exception_code")) is not None:
         return int(code)
-    device = gateway.plant.devices.get(result["device"])
     status = gateway.device_status(result["device"])
-    if device is None or status is None:
-        return Code.NO_PATH
-    if gateway.metrics()["lines"].get(device.line, {}).get("state") == "down":
+    if status is None or gateway.line_down(result["device"]):
         return Code.NO_PATH
     never_had_its_turn = result["state"] in ("expired", "cancelled") and status["state"] != "offline"
     return Code.BUSY if never_had_its_turn else Code.NO_RESPONSE

@@ -117,6 +117,10 @@ class Session(aiomqtt.Client):
         await asyncio.wait([self._disconnected])
         return None if self._disconnected.cancelled() else self._disconnected.exception()
 
+    def leave_with_will(self) -> None:
+        """MQTT 5: says goodbye, and has the broker publish the will all the same."""
+        self._client.disconnect(ReasonCode(PacketTypes.DISCONNECT, "Disconnect with will message"))
+
     def abandon(self) -> None:
         """Closes the socket in whatever state it is. The broker then publishes the will."""
         self._up = False

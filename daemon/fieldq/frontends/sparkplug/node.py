@@ -7,8 +7,6 @@ from typing import Any
 
 import aiomqtt
 from paho.mqtt.client import MQTTMessage
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.reasoncodes import ReasonCode
 
 from fieldq.commands.command import Result
 from fieldq.commands.orders import Kind, Order
@@ -33,7 +31,6 @@ _REBIRTH = "Node Control/Rebirth"
 _MESSAGES_PER_SLICE = 10
 _LAST_DATA_S = 0.05
 _GOODBYE_S = 2.0
-_WITH_WILL = ReasonCode(PacketTypes.DISCONNECT, "Disconnect with will message")
 
 
 class EdgeNode(Listener):
@@ -70,7 +67,7 @@ class EdgeNode(Listener):
                     async with asyncio.timeout(_GOODBYE_S):
                         await acknowledged.wait()
                         # With MQTT 5 the specification forbids a goodbye that discards the will.
-                        session._client.disconnect(_WITH_WILL)
+                        session.leave_with_will()
                         await session.ended()
         await self._connector.stop()
 
