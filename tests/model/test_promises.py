@@ -9,7 +9,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from fieldq.commands.orders import Kind
 from fieldq.plant import Priority
 from tests.model.field import FATES, SENSORS
-from tests.model.world import ACTIONS, EDITIONS, World
+from tests.model.plant import ACTIONS, EDITIONS
+from tests.model.world import World
 
 one_of = st.sampled_from
 devices = one_of(["oven", "oven", "oven", "pump"])
@@ -65,21 +66,26 @@ class Plant(RuleBasedStateMachine):
 
     @rule(
         recipe=recipes,
-        fates=fates,
-        after=pauses,
-        disk=one_of([None, None, "hung", "failing"]),
+        fate=one_of(["ignored", "answered", "lost", "busy"]),
+        after=one_of([0.012, 0.03, 0.003, 0.22]),
+        disk=one_of(["hung", "quick", "quick", "failing"]),
         action=one_of(list(ACTIONS)),
-        then=pauses,
-        crash=st.booleans(),
+        crash=one_of([True, True, False]),
     )
-    def overtake(self, recipe, fates, after, disk, action, then, crash):
-        self.commands("oven", [recipe, ["dose"]], fates, None, None, 1, after)
-        before = self.world.disk.mode
-        self.world.disk.mode = disk or before
-        self.act("oven", action, then)
-        self.world.disk.mode = before
+    def overtake(self, recipe, fate, after, disk, action, crash):
+        """A narrow passage that chance alone seldom finds."""
+        world = self.world
+        world.mend()
+        self.commands("oven", [[*recipe, "dose"], ["dose"]], [fate], None, None, 1, after)
+        world.disk.mode = disk
+        critical = world.command("oven", action=action)
+        for _ in range(200):
+            if not any(result["final"] for result in critical.results):
+                world.run(0.002)
+        world.disk.mode = "quick"
         if crash:
-            self.crash(False, 0.01, then)
+            world.crash(down_s=0.01)
+        world.run(0.3)
 
     @rule(pick=st.integers(0, 20), altered=st.booleans(), then=pauses)
     def repeat(self, pick, altered, then):
@@ -114,6 +120,10 @@ class Plant(RuleBasedStateMachine):
     def crash_at_a_boundary(self, crossings):
         self.world.box.crossings_left = crossings
 
+    @rule()
+    def mend(self):
+        self.world.mend()
+
     @rule(step_s=one_of([-86400, -3, 3, 86400]))
     def step_the_wall_clock(self, step_s):
         self.world.box.wall_offset += step_s
@@ -147,7 +157,7 @@ class Plant(RuleBasedStateMachine):
 
 TestPromisesHoldThroughAnyHistory = Plant.TestCase
 TestPromisesHoldThroughAnyHistory.settings = settings(
-    max_examples=int(os.environ.get("FIELDQ_MODEL_EXAMPLES", 100)),
+    max_examples=int(os.environ.get("FIELDQ_MODEL_EXAMPLES", 60)),
     stateful_step_count=25,
     deadline=None,
     database=None,

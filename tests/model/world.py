@@ -1,126 +1,36 @@
-"""The real gateway on a virtual box, and a judge that sees both what it says and what the devices do."""
+"""The real gateway on a virtual box, and all that can be done to it."""
 
 import asyncio
 import json
 import logging
 import shutil
-import sqlite3
 import tempfile
-from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
-from functools import cache
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from fieldq.commands.orders import Decision, Kind, Order
-from fieldq.config.load import load_plant
 from fieldq.errors import Refusal
-from fieldq.gateway import Gateway, Listener
+from fieldq.gateway import Gateway
 from fieldq.lines.reads import Ask
-from tests.model.field import EXECUTED, SENSORS, TIMEOUT_S, Field
+from tests.model.field import Field
+from tests.model.judge import Judge, Sent
+from tests.model.plant import (
+    ACTIONS,
+    EDITIONS,
+    OTHER_BITS,
+    POINTS,
+    TTL_S,
+    UNITS,
+    plant_for,
+)
 from tests.model.virtual import Box, Disk, Killed, Loop
 
-UNITS = {"oven": 1, "pump": 2}
-TTL_S = 8.0
-CAPACITY = 6
-IDEMPOTENT = {"idempotent": True}
-POINTS = {
-    **{name: {"address": address} for name, address in SENSORS.items()},
-    "speed": {"address": 10, "poll": "1h", "write": IDEMPOTENT},
-    "blind": {"address": 30, "poll": "never", "write": IDEMPOTENT},
-    "checked": {"address": 12, "poll": "1h", "write": IDEMPOTENT | {"verify": "100ms"}},
-    "flag": {"address": 13, "bit": 1, "poll": "1h", "write": IDEMPOTENT},
-    "run": {"address": 14, "poll": "1h", "write": IDEMPOTENT},
-    "dose": {"address": 20, "poll": "never", "write": True},
-    "dump": {"address": 21, "poll": "never", "write": True},
-}
-ACTIONS = {
-    "stop": ([("run", 0), ("speed", 0)], None),
-    "slow_down": ([("speed", 1)], ["speed"]),
-    "purge": ([("dump", 2), ("run", 3)], None),
-}
-EDITIONS = {
-    "first": {},
-    "moved": {"blind": POINTS["blind"] | {"address": 31}},
-    "locked": {"dose": {"address": 20, "poll": "never"}},
-    "no pump": {},
-}
-OTHER_BITS = 0x0021
 
-
-@cache
-def _plant(edition, rtu, on_unknown, after_reboot):
-    actions = {
-        name: {"priority": "critical", "writes": [{"point": p, "value": v} for p, v in writes]}
-        | ({"cancels": cancels} if cancels else {})
-        for name, (writes, cancels) in ACTIONS.items()
-    }
-    device = {"line": "bus", "timeout": f"{TIMEOUT_S}s", "poll": "500ms", "max_gap": 0, "actions": actions}
-    device |= {"on_unknown": on_unknown, "after_reboot": after_reboot, "points": POINTS | EDITIONS[edition]}
-    device["queue"] = {"command_capacity": CAPACITY, "command_ttl": f"{TTL_S}s", "capacity": 3}
-    names = ["oven"] if edition == "no pump" else UNITS
-    config = {
-        "gateway": "model",
-        "metrics": {"interval": "10s"},
-        "lines": {"bus": {"tcp": "127.0.0.1:502", "protocol": "modbus-rtu" if rtu else "modbus-tcp"}},
-        "devices": {name: device | {"unit": UNITS[name]} for name in names},
-    }
-    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
-        json.dump(config, file)
-        file.flush()
-        return load_plant(Path(file.name))
-
-
-@dataclass(eq=False)
-class Sent:
-    """A command, as its sender and its device know it."""
-
-    order: Order
-    number: int
-    asked_at: float
-    boot: int
-    life: int
-    ttl_s: float
-    writes: list
-    """Point, address and value."""
-    results: list = field(default_factory=list)
-    tries: list = field(default_factory=list)
-    """Index of the write, time and fate."""
-    rejected: bool = False
-    released: bool = False
-    decided: bool = False
-
-    @property
-    def key(self):
-        return self.order.effective_key
-
-    @property
-    def critical(self):
-        return self.order.action is not None
-
-    @property
-    def is_stop(self):
-        return self.critical and all(map(self.idempotent, range(len(self.writes))))
-
-    @property
-    def accepted(self):
-        return any(result["durable"] for result in self.results)
-
-    @property
-    def executed(self):
-        return {index for index, _, fate in self.tries if fate in EXECUTED}
-
-    def idempotent(self, index):
-        return POINTS[self.writes[index][0]].get("write") == IDEMPOTENT or self.writes[index][0] == "checked"
-
-    def cancels(self, other):
-        points = ACTIONS[self.order.action][1]
-        return other.critical or points is None or any(write[0] in points for write in other.writes)
-
-
-class World(Listener, logging.Handler):
+class World(Judge):
     def __init__(self, rtu=False, on_unknown="hold", after_reboot="hold"):
-        logging.Handler.__init__(self)
-        self._options = rtu, on_unknown, after_reboot
+        super().__init__()
+        self._options = self.rtu, self.on_unknown, self.after_reboot = rtu, on_unknown, after_reboot
         self._folder = Path(tempfile.mkdtemp(prefix="fieldq-model-", dir="/dev/shm"))
         self.box = Box()
         self.disk = Disk(self.box)
@@ -194,7 +104,7 @@ class World(Listener, logging.Handler):
             self.disk.connection.close()
 
     def plant(self):
-        return replace(_plant(self.edition, *self._options), state_dir=self._folder)
+        return replace(plant_for(self.edition, *self._options), state_dir=self._folder)
 
     def _spawn(self, coroutine):
         task = self.loop.create_task(coroutine)
@@ -202,7 +112,7 @@ class World(Listener, logging.Handler):
         return task
 
     def ask(self, coroutine):
-        task = self._spawn(coroutine)
+        task = self.loop.create_task(coroutine)
         while not task.done():
             self.run(0.01)
         return task.result()
@@ -221,7 +131,7 @@ class World(Listener, logging.Handler):
         sent = Sent(order, len(self.sent), self.box.time, self.box.boots, self.lives, ttl_s, writes)
         self.sent[sent.key] = sent
         for _ in range(copies):
-            self._submit(order, lambda answer: self._on_answer(sent, answer))
+            self.submit(order, lambda answer: self._on_answer(sent, answer))
         return sent
 
     def repeat(self, sent, altered):
@@ -233,11 +143,11 @@ class World(Listener, logging.Handler):
             else:
                 self._expect(answer["duplicate"] and answer["state"] != "rejected", "a repeat got", answer)
 
-        self._submit(
+        self.submit(
             replace(sent.order, writes=(("run", 9),), action=None) if altered else sent.order, answered
         )
 
-    def _submit(self, order, answer):
+    def submit(self, order, answer):
         self.loop.call_soon(self.gateway.submit, order, answer)
 
     def read(self, device, point):
@@ -285,148 +195,30 @@ class World(Listener, logging.Handler):
 
     def _running_edition(self):
         devices = self.gateway.plant.devices
-        return next(name for name in EDITIONS if _plant(name, *self._options).devices is devices)
+        return next(name for name in EDITIONS if plant_for(name, *self._options).devices is devices)
 
     def _new_value(self, point):
         self._value += 1
         return self._value % 2 == 0 if point == "flag" else self._value
 
-    # The judge
-
-    def _expect(self, holds, *complaint):
-        if not holds:
-            self.breaches.append(f"at {self.box.time:.3f}: {' '.join(map(str, complaint))}")
-
-    def emit(self, record):
-        self._expect(not record.exc_info, self.format(record))
-
-    def _stored_marks(self, key):
-        with closing(sqlite3.connect(f"file:{self._folder}/commands.db?mode=ro", uri=True)) as db:
-            row = db.execute("SELECT progress FROM commands WHERE key = ?", [key]).fetchone()
-        return row and json.loads(row[0])["marks"]
-
-    def _on_answer(self, sent, answer):
-        sent.rejected |= answer["state"] == "rejected"
-
-    def _on_write(self, unit, address, value, fate):
-        sent = self.sent[self.gateway._floor.workers["bus"].transaction.job.request_id]
-        asked = [i for i, (p, a, v) in enumerate(sent.writes) if a == address and (p == "flag" or v == value)]
-        self._expect(asked and unit == UNITS[sent.order.device], "nobody asked for", address, value, sent)
-        if asked:
-            self._check_content(sent, asked[0], unit, value)
-            self._check_once(sent, asked[0])
-            self._check_order(sent, asked[0])
-            self._check_age(sent)
-            sent.tries.append((asked[0], self.box.time, fate))
-
-    def _check_content(self, sent, index, unit, value):
-        name, address, wanted = sent.writes[index]
-        point = self.gateway.plant.devices[sent.order.device].points[name]
-        self._expect(point.write and point.address == address, "the config does not allow", sent)
-        if name == "flag":
-            self._expect(value == OTHER_BITS | wanted << 1, "a bit write changed other bits", sent)
-            self._expect(self.field.last_request[:3] == (unit, 3, 13), "no fresh read came before", sent)
-
-    def _check_once(self, sent, index):
-        if not sent.is_stop:
-            marks = self._stored_marks(sent.key)
-            self._expect(marks and marks[index] in "as?", "not stored as sending:", marks, sent)
-        risked = [time for i, time, fate in sent.tries if i == index and fate != "busy"]
-        if risked and not sent.idempotent(index):
-            self._expect(False, "sent twice:", sent)
-        elif risked and not sent.critical:
-            self._expect(self.box.time - risked[0] <= 3 * TIMEOUT_S + 1e-3, "resent too late:", sent)
-        ended = [result for result in sent.results if result["final"]]
-        self._expect(not any(result["durable"] for result in ended), "sent after its end:", sent)
-        if not self._lost_with_the_marker(sent):
-            self._expect(all(result["state"] != "cancelled" for result in ended), "was cancelled:", sent)
-
-    def _lost_with_the_marker(self, sent):
-        return sent.released or (sent.boot != self.box.boots and self._options[2] == "resume")
-
-    def _check_order(self, sent, index):
-        self._expect(sent.critical or all(i <= index for i, _, _ in sent.tries), "steps out of order:", sent)
-        for other in self.sent.values():
-            if other.order.device != sent.order.device or not other.tries or other.rejected or sent.rejected:
-                continue
-            if other.number > sent.number and not other.critical:
-                self._expect(False, sent, "ran after", other)
-            elif other.number > sent.number and other.cancels(sent):
-                excused = not other.accepted and self._lost_with_the_marker(sent)
-                self._expect(excused, sent, "ran after being overtaken by", other)
-            elif other is not sent and not sent.critical and self._options[1] == "hold":
-                fates = {fate for i, _, fate in other.tries if not other.idempotent(i)}
-                doubt = fates & {"lost", "ignored", "dropped", "failure"}
-                self._expect(not doubt or other.decided, sent, "was not held behind", other)
-
-    def _check_age(self, sent):
-        if sent.boot != self.box.boots:
-            self._expect(self._lost_with_the_marker(sent), "ran at an unknown age:", sent)
-            self._expect(self.box.uptime() <= sent.ttl_s + 1e-3, "ran after its ttl:", sent)
-        elif not sent.rejected:
-            self._expect(self.box.time <= sent.asked_at + sent.ttl_s + 1e-3, "ran after its ttl:", sent)
-
-    def result(self, event, result):
-        self.box.cross()
-        sent, state = self.sent[result["key"]], result["state"]
-        if not sent.results and sent.life == self.lives:
-            self._expect(state == "accepted", "the first result is", result)
-        if state == "accepted":
-            stored = self._stored_marks(sent.key) if result["durable"] else sent.is_stop or sent.results
-            self._expect(stored or sent.life != self.lives, "accepted but not stored:", sent)
-        sent.results.append(result)
-        if result["final"] and state != "unknown":
-            self._expect(len(sent.executed) <= result["writes_done"], "more ran than is told:", sent)
-            # A bit may read back right by chance, and a late reply to one stop is as good as the next one's.
-            if not (sent.critical and self._options[0]):
-                flags = sum(point == "flag" for point, _, _ in sent.writes)
-                self._expect(result["writes_done"] <= len(sent.executed) + flags, "less ran than told:", sent)
-            done = {"confirmed": len(sent.writes), "partial": result["writes_done"] or None}.get(state, 0)
-            self._expect(result["writes_done"] == done, "the state does not fit the count:", sent)
-            self._expect(state == "confirmed" or result["detail"], "no reason is given:", sent)
-
-    def values(self, device, wall_s, values, quality):
-        self.polled_at = self.box.time
-        self._check_reading(device, values, self.box.time - 4 * TIMEOUT_S)
-
-    def _check_reading(self, device, values, not_before):
-        for name, number in values.items():
-            if name in SENSORS and number is not None:
-                unit, address, time = self.field.readings[number]
-                right = (unit, address) == (UNITS[device], SENSORS[name]) and time >= not_before
-                self._expect(right, "a wrong value for", device, name, "from", unit, address, time)
-
-    def _check_progress(self):
-        self._expect(not self.field.overlaps, "two transactions overlapped")
-        for lane in self.gateway._desk.lanes.values():
-            self._expect(len(lane.waiting) <= CAPACITY, "a queue is over its capacity")
-        now, calm_since = self.box.time, max(self.disturbed_at, self.field.troubled_at + 6)
-        if not self.field.reachable:
-            return
-        if now > calm_since + 1.5 and self.gateway.device_status("oven")["state"] != "paused":
-            self._expect(now - self.polled_at < 1, "polls have stopped")
-        for sent in self.sent.values():
-            if (
-                sent.is_stop
-                and calm_since < sent.asked_at < now - 0.5
-                and sent.ttl_s > 1
-                and not sent.rejected
-            ):
-                superseded = sent.results and sent.results[-1]["error"] == "Superseded"
-                self._expect(sent.tries or superseded, "a stop did not get through:", sent)
-
-    def wind_up(self):
-        """With all faults mended and all decisions made, every command must be found to have ended."""
-        self.box.crossings_left, self.disk.mode, self.field.reachable = float("inf"), "quick", True
+    def mend(self):
+        """Ends all faults, and settles what waits for a person."""
+        self.disk.mode, self.field.reachable = "quick", True
         for fates in self.field.fates.values():
             fates.clear()
+        for result in self.gateway.unresolved():
+            self.decide(result["key"])
+        self.run(0.7)
+
+    def wind_up(self):
+        """Every command must be found to have ended."""
+        self.box.crossings_left = float("inf")
+        self.mend()
         self.run(2)
         for _ in range(40):
             if not self.gateway._desk.runs and not self.reads_waiting:
                 break
-            for result in self.gateway.unresolved():
-                self.decide(result["key"])
-            self.run(0.7)
+            self.mend()
         assert not self.gateway._desk.runs and not self.reads_waiting
         assert self.gateway.journal.store.reserved_bytes == 0
         assert not list(self._folder.glob("run/*"))
