@@ -110,6 +110,7 @@ class Bridge(Listener):
             return
         match message.topic[len(self._root) + 1 :].split("/"):
             case [_, "command" | "read" | "resolve"] | [_, "set", _] as levels:
+                self._backlog.give_way()
                 self._intake.take(levels, message)
             case ["status"] if b'"offline"' in message.payload and self._session:
                 # The will of an earlier connection, which the broker gave up on only now.

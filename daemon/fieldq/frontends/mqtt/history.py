@@ -28,6 +28,7 @@ _WRITE_AT_BYTES = 256 * 2**10
 _MAX_TAIL_BYTES = 4 * 2**20
 # Below mosquitto's 20 messages in flight, so that a command's result never queues behind history.
 _WINDOW = 16
+_GIVE_WAY_S = 0.05
 _LAST_ACKNOWLEDGEMENTS_S = 0.5
 
 
@@ -51,7 +52,7 @@ class History:
         self._head: deque[bytes] = deque()
         self._tail: deque[bytes] = deque()
         self._tail_bytes = 0
-        self._write_at = 0.0
+        self._write_at = self._rest_until = 0.0
         self._on_disk = True
         self._disk_job: asyncio.Future[list[bytes] | None] | None = None
         self._hung_at = 0.0
@@ -85,7 +86,9 @@ class History:
     def flush(self) -> None:
         if self._stopping:
             return
-        if self._session:
+        if self._loop.time() < self._rest_until:
+            self._alarm.set(self._rest_until)
+        elif self._session:
             self._forward(self._session)
         if self._tail and not self._disk_job:
             if self._tail_bytes >= _WRITE_AT_BYTES or self._loop.time() >= self._write_at:
@@ -93,6 +96,11 @@ class History:
                 self._use_disk(self._writing())
             else:
                 self._alarm.set(self._write_at)
+
+    def give_way(self) -> None:
+        # For half of the time at most, so that a stream of commands does not stop the values.
+        if (now := self._loop.time()) >= self._rest_until + _GIVE_WAY_S:
+            self._rest_until = now + _GIVE_WAY_S
 
     async def stop(self) -> None:
         self._stopping = True

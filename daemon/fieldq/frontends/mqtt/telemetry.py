@@ -31,6 +31,9 @@ class Backlog(Protocol):
     def flush(self) -> None:
         """The session may have room again."""
 
+    def give_way(self) -> None:
+        """A request has come in, and should have the processor."""
+
     async def stop(self) -> None: ...
 
 
@@ -55,6 +58,9 @@ class LatestValues:
 
     def disconnected(self) -> None:
         self._session = None
+
+    def give_way(self) -> None:
+        pass
 
     async def stop(self) -> None:
         self.disconnected()
