@@ -125,6 +125,10 @@ class Floor:
                     poll.start()
             self._context.sink.presence_changed(device)
 
+    def is_paused(self, device: Device) -> bool:
+        """By a person. A station is also paused while the daemon stops."""
+        return not self.paused.isdisjoint([("device", device.name), ("line", device.line)])
+
     def restore_pauses(self, paused: Iterable[tuple[str, str]]) -> None:
         self.paused = set(paused)
         self._apply_pauses(list(self.stations))
@@ -162,7 +166,7 @@ class Floor:
             station, lane = self.stations.get(name), self._desk.lane(name)
             if station is None or self._stopping:
                 continue
-            station.paused = not self.paused.isdisjoint([("device", name), ("line", station.device.line)])
+            station.paused = self.is_paused(station.device)
             if not station.paused:
                 self._desk.closed_because.pop(name, None)
                 station.probe_soon()

@@ -102,9 +102,8 @@ class Daemon:
         notify("STOPPING=1")
         log.info("stopping")
         _exit_after(EXIT_DEADLINE_S, 1)
-        deadline = gateway.clock.now() + STOP_DEADLINE_S
         async with self._changing:
-            await gateway.finish(deadline)
+            await gateway.finish(gateway.clock.now() + STOP_DEADLINE_S)
             await self._frontends.stop()
             await control.stop()
             await gateway.close()
