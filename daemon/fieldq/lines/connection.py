@@ -44,14 +44,15 @@ class Connection:
         if urgent:
             self._hurry.set()
 
-    def close(self) -> None:
+    def close(self, paced: bool) -> None:
+        """`paced`: a timeout has passed on this link, so opening the next one at once is no busy loop."""
         if self._attempt:
             self._attempt.cancel()
             self._attempt = None
         if link := self.link:
             self.link = None
             link.close()
-            self._back_off(reset=self.worked)
+            self._back_off(reset=self.worked or paced)
 
     def _back_off(self, reset: bool) -> None:
         self._delay_s = 0.0 if reset else min(max(2 * self._delay_s, _FIRST_DELAY_S), _MAX_DELAY_S)

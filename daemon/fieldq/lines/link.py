@@ -22,6 +22,10 @@ class Link(Protocol):
         """Discards whatever is not sent yet, so that no write is delivered late."""
 
 
+NO_PERMISSION = "no permission"
+IN_USE = "in use by another program"
+
+
 class CannotOpen(OSError):
     """Its text says why, and what to do."""
 

@@ -137,11 +137,15 @@ class Reading(ABC):
                 self.blocks[self._position : self._position + 1] = plan(station, planned.span.points)
                 station.plan_version += 1
                 return
-            if ignored and self._position:
-                planned.skip_until = station.now() + _SKIP_SILENT_S
             names = ", ".join(point.name for point in planned.span.points)
             station.log.say(station.now(), logging.WARNING, f"cannot read {names}. {fault.detail}")
         self.fault = fault
+        if ignored and len(self.blocks) > 1:
+            planned.skip_until = station.now() + _SKIP_SILENT_S
+            if not self._position:
+                # The first block is never skipped.
+                self.blocks.append(self.blocks.pop(0))
+                return
         self._blank(planned, fault.error)
         self._position += 1
 

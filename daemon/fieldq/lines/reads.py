@@ -13,13 +13,18 @@ from fieldq.lines.readings import Planned, Reading, plan
 from fieldq.lines.station import Station
 from fieldq.lines.worker import LineWorker
 from fieldq.plant import NEVER, Device, Metrics, Point, Priority, Protocol, Table
-from fieldq.protocols.messages import Reply, Values
+from fieldq.protocols.echo import Echo
+from fieldq.protocols.messages import Fault, Reply, Values
 from fieldq.protocols.modbus import ModbusDriver
 from fieldq.scheduling.health import Presence
 from fieldq.scheduling.jobs import READ, NoCommands, Transaction
 from fieldq.scheduling.queue import queue_full
+from fieldq.timing.stamps import Trouble
 
 Answer = Callable[[dict[str, Any]], None]
+
+_MAX_SILENT_READS = 64
+_AWAIT_VISITORS_S = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +80,8 @@ class Read(Reading):
             points = self._points()
             self._make_room()
             self.blocks = plan(station, points)
+            for planned in self.blocks if station.silent_reads else ():
+                planned.silences = int(planned.request.frame in station.silent_reads)
 
     def start(self) -> None:
         station, now = self.station, self.station.now()
@@ -96,9 +103,19 @@ class Read(Reading):
             )
 
     def done(self, transaction: Transaction, reply: Reply) -> None:
+        self._note_silence(self.blocks[self._position], reply)
         super().done(transaction, reply)
         if self._expired:
             self.expire()
+
+    def _note_silence(self, planned: Planned, reply: Reply) -> None:
+        """A hole that silences the device shows only over several reads."""
+        silent, span = self.station.silent_reads, planned.span
+        silent.discard(planned.request.frame)
+        if isinstance(reply, Fault) and reply.trouble is Trouble.TIMEOUT and span:
+            bridges_gap = span.count > sum(point.count for point in span.points)
+            if bridges_gap and len(silent) < _MAX_SILENT_READS:
+                silent.add(planned.request.frame)
 
     def _points(self) -> list[Point]:
         device, names = self.station.device, self._ask.points
@@ -173,6 +190,9 @@ class Read(Reading):
             result["exception_code"] = self.fault.code
         if self._ask.raw:
             result["sent"], result["heard"] = (frame.hex() for frame in last.frames)
+            echo = station.worker.wire.echo
+            result["echo"] = echo is not None and echo.state is Echo.DETECTED
+            result["trouble"] = last.trouble
         self._answer(result)
         station.complete(last)
 
@@ -195,3 +215,10 @@ async def visit(
         read.expire()
         station.retire()
         worker.visitors.discard(station)
+        context.loop.call_later(_AWAIT_VISITORS_S, _forget_visitor, worker, unit)
+
+
+def _forget_visitor(worker: LineWorker, unit: int) -> None:
+    """After a scan, the line must not go on looking for the late replies of 247 units."""
+    if all(station.device.unit != unit for station in (*worker.stations.values(), *worker.visitors)):
+        worker.wire.framer.forget(unit)

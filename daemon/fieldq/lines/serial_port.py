@@ -10,22 +10,25 @@ from contextlib import suppress
 import serial
 from serial.rs485 import RS485Settings
 
-from fieldq.lines.link import CannotOpen
+from fieldq.lines.link import IN_USE, NO_PERMISSION, CannotOpen
 from fieldq.plant import Line
 
 _PORT_ERRORS = (OSError, ValueError, termios.error)
 _ADVICE = {
     errno.ENOENT: "does not exist. Is the adapter plugged in?",
-    errno.EACCES: "may not be opened: no permission. Add the user to the port's group, usually dialout.",
-    errno.EPERM: "may not be opened: no permission. Under systemd, check the unit's DeviceAllow.",
-    errno.EBUSY: "is in use by another program.",
-    errno.EAGAIN: "is in use by another program.",
+    errno.EACCES: f"may not be opened: {NO_PERMISSION}. Add the user to the port's group, usually dialout.",
+    errno.EPERM: f"may not be opened: {NO_PERMISSION}. Under systemd, check the unit's DeviceAllow.",
+    errno.EBUSY: f"is {IN_USE}.",
+    errno.EAGAIN: f"is {IN_USE}.",
 }
 
 
 class SerialLink:
     def __init__(self, line: Line) -> None:
         data_bits, parity, stop_bits = tuple(line.format)
+        if os.path.realpath(line.endpoint).startswith("/dev/pts/"):
+            # A virtual port, as from socat, carries whole bytes and refuses to be set to anything else.
+            data_bits, parity = "8", "N"
         # An inter-byte timeout of 0 sets VMIN to 1: an empty read then means that the port is gone.
         self._port = port = serial.Serial(
             baudrate=line.baud or 0,

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from fieldq.alarm import Alarm
 from fieldq.errors import Error
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from fieldq.lines.readings import Reading
 
 log = logging.getLogger("fieldq.device")
+
+
+def _abandon(transaction: Transaction, error: Error, detail: str) -> None:
+    cast("Reading", transaction.job).abandon(transaction, "failed", error, detail)
 
 
 class Station:
@@ -67,8 +71,9 @@ class Station:
         self._alarm = Alarm(context.loop, self._wake_now)
         self._char_s = worker.line.char_s
         self._prober: Prober | None = None
-        self._missed_shape: bytes | None = None
-        self._clearing = False
+        self._probing = False
+        self.silent_reads: set[bytes] = set()
+        """Requests of reads on demand that got no answer the last time."""
         self._waiting_until = 0.0
 
     # What the line asks
@@ -97,10 +102,10 @@ class Station:
         if rank & COMMANDS:
             return self._take_command(rank, now)
         if self.health.misses or self.health.presence is Presence.OFFLINE:
-            return self._probe(self.prober.any(self._missed_shape), now)
+            return self._probe_for_life(now)
         transaction = self.queue.first(rank)
         if self.worker.wire.framer.confusable(transaction.request):
-            return self._get_in_step(transaction.request, now)
+            return self._get_in_step(transaction, now)
         self.queue.remove(rank, transaction)
         self.dequeue(transaction, now)
         return transaction
@@ -124,10 +129,11 @@ class Station:
             if transaction.first_byte is not None and transaction.send is not None:
                 wire_s = transaction.request_bytes * self._char_s
                 health.answered(max(transaction.first_byte - transaction.send - wire_s, 1e-6))
-            if self._prober and transaction.job is not self:
-                self._prober.in_step()
         else:
             self._missed(transaction, reply, now)
+        if self._probing:
+            self._probing = transaction.request.probe or isinstance(reply, Fault)
+            self.prober.result(transaction.request, reply, now)
         if self.device.gap_s:
             self.rest_until = now + self.device.gap_s
         transaction.parse_done = now
@@ -139,6 +145,7 @@ class Station:
     def heard_late(self, transaction: Transaction, reply: Reply, certain: bool) -> None:
         if not isinstance(reply, Fault) or reply.shows_life:
             self.health.heard_late()
+            self.prober.heard_late(transaction.request, self.worker.current is not self, self.now())
             self._waiting_until = 0.0
             self.wake()
         if certain:
@@ -184,8 +191,7 @@ class Station:
     def flush(self, error: Error, detail: str) -> None:
         """Ends all waiting polls and reads."""
         for transaction in list(self.queue):
-            reading: Reading = transaction.job  # type: ignore[assignment]
-            reading.abandon(transaction, "failed", error, detail)
+            _abandon(transaction, error, detail)
 
     def wake(self) -> None:
         self._alarm.set(0.0)
@@ -198,7 +204,7 @@ class Station:
 
     def echo_probe(self) -> tuple[Request | None, Callable[[], bool]]:
         echo = self.worker.wire.echo
-        return self.prober.any(None), lambda: echo is not None and echo.state is Echo.ABSENT
+        return self.prober.for_life(), lambda: echo is not None and echo.state is Echo.ABSENT
 
     def retire(self) -> None:
         self.paused = True
@@ -211,12 +217,11 @@ class Station:
     def prober(self) -> Prober:
         if self._prober is None:
             polled = [point for point in self.device.points.values() if point.poll_s != NEVER]
-            self._prober = Prober(self.driver.probes(polled, self.planner.may_read), self.device.timeout_s)
+            probes = self.driver.probes(polled, self.planner.may_read)
+            self._prober = Prober(probes, self.device.timeout_s, self.now())
         return self._prober
 
     def done(self, transaction: Transaction, reply: Reply) -> None:
-        self.prober.result(reply, self._clearing, not isinstance(reply, Fault) or reply.shows_life)
-        self._clearing = False
         self.complete(transaction)
 
     def late(self, transaction: Transaction, reply: Reply) -> None:
@@ -229,15 +234,15 @@ class Station:
         request, wire = transaction.request, self.worker.wire
         # A critical write waits for nothing. Any read must be in step: a bit's write is built from one.
         if not rank & URGENT and not self.health.proven:
-            return self._probe(self.prober.any(self._missed_shape), now)
+            return self._probe_for_life(now)
         if not (rank & URGENT and request.writes) and not request.probe and wire.framer.confusable(request):
-            return self._get_in_step(request, now)
+            return self._get_in_step(transaction, now)
         critical = transaction.job.priority is Priority.CRITICAL
         if request.writes and request.acknowledged and wire.echo and not critical:
             if wire.echo.state is Echo.DETECTED:
                 self.commands.refuse(transaction, Fault(Trouble.GARBLED, UNDECLARED, refused=True))
                 return None
-            if wire.echo.state is Echo.UNKNOWN and not rank & URGENT and (probe := self.prober.any(None)):
+            if wire.echo.state is Echo.UNKNOWN and not rank & URGENT and (probe := self.prober.for_life()):
                 return self._probe(probe, now)
         return transaction if self.commands.clear(transaction, now) else None
 
@@ -248,29 +253,41 @@ class Station:
         transaction = self.commands.next(urgent & -urgent)
         return transaction is None or transaction.request.writes
 
-    def _get_in_step(self, wanted: Request, now: float) -> Transaction | None:
-        prober = self.prober
-        if probe := prober.unlike(wanted, now):
-            self._clearing = True
-            return self._probe(probe, now)
-        if now >= prober.forget_at:
-            self.worker.wire.framer.forget(wanted.unit)
-            prober.in_step()
+    def _get_in_step(self, wanted: Transaction, now: float) -> Transaction | None:
+        """A late reply could be taken for the wanted one."""
+        self._probing = True
+        step = self.prober.clear_way(wanted.request, now)
+        if isinstance(step, Request):
+            return self._probe(step, now)
+        if isinstance(step, Fault):
+            if wanted.job.kind == "command":
+                self.commands.refuse(wanted, step)
+            else:
+                _abandon(wanted, step.error, step.detail)
+        elif now < step:
+            self._waiting_until = step
         else:
-            self._waiting_until = prober.forget_at
+            self.worker.wire.framer.forget(wanted.request.unit)
         return None
 
-    def _probe(self, request: Request | None, now: float) -> Transaction:
+    def _probe_for_life(self, now: float) -> Transaction:
+        # One read's reply can equal its request by chance, and only another read can tell that from an echo.
+        echo = self.worker.wire.echo
+        request = self.prober.for_life(speculate=echo is not None and echo.state is Echo.DETECTED)
         assert request is not None, "a device that is watched has a polled point to probe"
+        return self._probe(request, now)
+
+    def _probe(self, request: Request, now: float) -> Transaction:
+        self._probing = True
         transaction = Transaction(self, request, now)
         transaction.dequeue = now
         return transaction
 
     def _missed(self, transaction: Transaction, fault: Fault, now: float) -> None:
+        self._probing = True
+        if transaction.request.speculative and self.health.proven:
+            return
         sent = transaction.send or now
-        self.prober.missed(sent)
-        if transaction.job is not self:
-            self._missed_shape = transaction.request.shape
         rivals = 0
         if self.health.presence is Presence.OFFLINE:
             absent = [s.health.presence is Presence.OFFLINE for s in self.worker.stations.values()]

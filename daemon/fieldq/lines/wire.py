@@ -114,11 +114,15 @@ class Wire:
                 self._stalled_s = stalled_s
                 self.deadline = now + min(stalled_s, self.deadline - transaction.send)
             elif now >= min(self.deadline, self._linger_until):
-                self._finish(transaction, self._give_up(transaction))
+                held = self.echo.release() if self.echo else b""
+                reply = self.framer.feed(held) if held else None
+                if reply is not None:
+                    transaction.first_byte = transaction.last_byte = now
+                self._finish(transaction, self._give_up(transaction) if reply is None else reply)
                 return
         self._arm()
 
-    def abort(self, detail: str) -> None:
+    def abort(self, detail: str, same_adapter: bool) -> None:
         """The link is gone."""
         self._alarm.cancel()
         transaction, self.transaction = self.transaction, None
@@ -127,7 +131,7 @@ class Wire:
             transaction.frames = self._frame, self.framer.heard
             transaction.send = transaction.send or self._now()
         self.framer.reset()
-        if self.echo:
+        if self.echo and not same_adapter:
             self.echo.reset()
         if transaction:
             self._finished(transaction, Fault(Trouble.LINK, detail))
@@ -153,7 +157,7 @@ class Wire:
     def _finish(self, transaction: Transaction, reply: Reply) -> None:
         framer = self.framer
         if self.echo:
-            reply = self.echo.finish(transaction.request, reply)
+            reply = self.echo.finish(transaction.request, reply, framer.heard)
         transaction.frames = self._frame, framer.heard
         transaction.reply_bytes = len(framer.heard)
         transaction.transaction_id = framer.transaction_id

@@ -53,7 +53,7 @@ class LineWorker:
         self._holds = 0
         self._idle: asyncio.Event | None = None
         self._rest_until = 0.0
-        self._wanted_since = math.inf
+        self._wanted_since = self._overdue_since = math.inf
         self._silent = 0
         self._silent_since = 0.0
         self._echo_told = False
@@ -93,12 +93,12 @@ class LineWorker:
         self._holds -= 1
         self.run()
 
-    def close(self, why: str) -> None:
-        self.connection.close()
+    def close(self, why: str, paced: bool = False, same_adapter: bool = False) -> None:
+        self.connection.close(paced)
         self._silent = 0
         for station in self.stations.values():
             station.health.link_changed()
-        self.wire.abort(f"The link to {self.line.endpoint} was lost: {why}.")
+        self.wire.abort(f"The link to {self.line.endpoint} was lost: {why}.", same_adapter)
 
     def stop(self) -> None:
         self._holds += 1
@@ -108,7 +108,15 @@ class LineWorker:
     def wedged(self, now: float) -> bool:
         """Whether it is past a time by which it should have moved on, whatever the devices did."""
         due = self.wire.deadline if self.current else self._alarm.at
-        return now > due + _WEDGED_AFTER_S
+        if due != math.inf or not self._could_send(now):
+            self._overdue_since = math.inf
+            return now > due + _WEDGED_AFTER_S
+        self._overdue_since = max(min(self._overdue_since, now), self._ended)
+        return now > self._overdue_since + _WEDGED_AFTER_S
+
+    def _could_send(self, now: float) -> bool:
+        choice = self.arbiter.pick(now) if self.connection.link and not self._holds else None
+        return choice is not None and not choice[0].keeps_line(choice[1], now)
 
     def _step(self) -> bool:
         """False when there is nothing to do until the next wake-up."""
@@ -238,7 +246,8 @@ class LineWorker:
         if self.connection.link and (fault.spoils_link or gone_quiet or self.line.close_after_timeout):
             if fault.spoils_link:
                 self._log.say(now, logging.WARNING, f"reconnecting: {fault.detail}")
-            self.close("it gave no valid reply")
+            silent = fault.trouble is Trouble.TIMEOUT
+            self.close("it gave no valid reply", paced=silent, same_adapter=silent and not gone_quiet)
 
     def _tell_echo(self, now: float) -> None:
         self._echo_told = not self._echo_told

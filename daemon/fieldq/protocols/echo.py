@@ -7,10 +7,15 @@ known whether the line echoes. That is declared with `echo: true`, or learned fr
 from dataclasses import replace
 from enum import Enum, auto
 
-from fieldq.protocols.framer import MAX_HEARD
 from fieldq.protocols.messages import Fault, Reply, Request
+from fieldq.timing.stamps import Trouble
 
 UNDECLARED = "The line hears its own requests, so no write can be confirmed. Set `echo: true` on the line."
+
+# Drivers that switch direction add stray 00 or FF bytes.
+_STRAY = b"\0\xff"
+_MAX_STRAY = 8
+_SHORTEST_EXCEPTION = 5
 
 
 class Echo(Enum):
@@ -23,19 +28,17 @@ class Echo(Enum):
 class EchoFilter:
     def __init__(self, declared: bool) -> None:
         self.state = Echo.DECLARED if declared else Echo.UNKNOWN
-        self._sent = self._held = self._heard = b""
+        self._sent = self._held = b""
         self._awaiting = self._removed = False
 
     def reset(self) -> None:
-        """The link was closed, and the next one may be another adapter."""
+        """The link was lost, and the next one may be another adapter."""
         self._awaiting = False
         if self.state is not Echo.DECLARED:
             self.state = Echo.UNKNOWN
 
     def start(self, frame: bytes) -> None:
-        self._sent = frame
-        self._held = self._heard = b""
-        self._removed = False
+        self._sent, self._held, self._removed = frame, b"", False
         self._awaiting = self.state is not Echo.ABSENT
 
     @property
@@ -44,38 +47,46 @@ class EchoFilter:
 
     def feed(self, data: bytes) -> bytes:
         """What is left of the data without the echo."""
-        if self._awaiting:
-            data = self._remove(self._held + data)
-        if len(self._heard) < MAX_HEARD:
-            self._heard += data
-        return data
+        if not self._awaiting:
+            return data
+        data, self._held = self._held + data, b""
+        return self._after_echo(data) if self.state is Echo.DECLARED else self._unless_echo(data)
 
-    def finish(self, request: Request, reply: Reply) -> Reply:
+    def release(self) -> bytes:
+        """At the deadline: what began like the request but never became all of it, and may be the reply."""
+        if self.state is not Echo.UNKNOWN:
+            return b""
+        held, self._held = self._held, b""
+        return held
+
+    def finish(self, request: Request, reply: Reply, heard: bytes) -> Reply:
         """Learns from a transaction that has ended, and explains its fault if the echo does."""
-        fault = reply if isinstance(reply, Fault) and not reply.code else None
+        if self.state is Echo.ABSENT and len(heard) == request.reply_bytes and not isinstance(reply, Fault):
+            return reply
+        fault = reply if isinstance(reply, Fault) and reply.trouble is not Trouble.EXCEPTION else None
         if self.state is Echo.DECLARED:
             if fault and self._awaiting:
-                hint = "`echo: true` is set, but the request's echo did not come."
-                return replace(fault, detail=f"{fault.detail} {hint}")
+                return _with_hint(fault, "`echo: true` is set, but the request's echo did not come.")
         elif request.writes:
-            if fault and self.may_have_eaten_reply and not self._heard:
+            if fault and self.may_have_eaten_reply and not heard:
                 return replace(fault, detail="The reply may be the request's own echo.", maybe_echo=True)
         else:
-            self._learn(self._heard if isinstance(reply, Fault) else self._besides(reply))
+            self._learn(heard if fault else _before_reply(request, reply, heard), answered=not fault)
             if fault and self.state is Echo.DETECTED:
-                return replace(fault, detail=f"{fault.detail} {UNDECLARED}")
+                return _with_hint(fault, UNDECLARED)
         return reply
 
-    def _remove(self, data: bytes) -> bytes:
-        self._held = b""
-        if self.state is Echo.DECLARED:
-            _, found, after = data.partition(self._sent)
-            self._awaiting = not found
-            self._held = b"" if found else data[-len(self._sent) :]
-            return after
-        # A reply can begin like its request, so only a whole copy is taken out. Drivers that switch
-        # direction add stray 00 or FF bytes.
-        for start in range(min(len(data) - len(data.lstrip(b"\0\xff")), 8) + 1):
+    def _after_echo(self, data: bytes) -> bytes:
+        _, found, after = data.partition(self._sent)
+        if found:
+            self._awaiting = False
+        else:
+            self._held = data[-len(self._sent) :]
+        return after
+
+    def _unless_echo(self, data: bytes) -> bytes:
+        # A reply can begin like its request, so only a whole copy is taken out.
+        for start in range(min(len(data) - len(data.lstrip(_STRAY)), _MAX_STRAY) + 1):
             if data.startswith(self._sent, start):
                 self._awaiting, self._removed = False, True
                 return data[start + len(self._sent) :]
@@ -85,13 +96,29 @@ class EchoFilter:
         self._awaiting = False
         return data
 
-    def _besides(self, data: bytes) -> bytes:
-        """What was heard before the reply that holds `data`, with that reply's header."""
-        return self._heard[: max(self._heard.rfind(data), 0)] if data in self._heard else self._heard
-
-    def _learn(self, other: bytes) -> None:
-        half = max(len(self._sent) // 2, 4)
+    def _learn(self, other: bytes, answered: bool) -> None:
+        """`other` is what came besides the reply."""
         if self._removed or self._sent in other:
             self.state = Echo.DETECTED
-        elif not self._held and self._sent[-half:] not in other and self._sent[: half + 1] not in other:
+        elif answered:
+            if not _resembles(other, self._sent):
+                self.state = Echo.ABSENT
+        # Noise may be a damaged echo. Silence may be a dead socket, and does not outweigh an echo once seen.
+        elif self.state is Echo.UNKNOWN and not other.strip(_STRAY):
             self.state = Echo.ABSENT
+
+
+def _before_reply(request: Request, reply: Reply, heard: bytes) -> bytes:
+    if request.text:
+        return heard.rstrip(request.text.terminator).rpartition(request.text.terminator)[0]
+    return heard[: -(_SHORTEST_EXCEPTION if isinstance(reply, Fault) else request.reply_bytes)]
+
+
+def _resembles(noise: bytes, sent: bytes) -> bool:
+    """With one byte damaged, half of an echo is still whole."""
+    half = len(sent) // 2
+    return len(noise) > half and (sent[:half] in noise or sent[-half:] in noise)
+
+
+def _with_hint(fault: Fault, hint: str) -> Fault:
+    return replace(fault, detail=f"{fault.detail} {hint}")

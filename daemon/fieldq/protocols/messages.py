@@ -35,6 +35,8 @@ class Request:
     """False for a write whose success gets no reply."""
     probe: bool = False
     """Any sign of life will do, so its answer may be an earlier probe's."""
+    speculative: bool = False
+    """A probe that a healthy device may ignore."""
     any_unit: bool = False
     any_transaction_id: bool = False
     text: "TextReply | None" = None
@@ -125,6 +127,12 @@ class Driver(Protocol):
 
 class MayRead(Protocol):
     def __call__(self, table: Table, start: int, count: int) -> bool: ...
+
+
+def sample(points: Sequence[Point]) -> list[Point]:
+    """Points to probe with, far apart, because any one of them may be one that the device ignores."""
+    eighths = (0, 8, 4, 2, 6, 1, 3, 5, 7) if points else ()
+    return [points[index] for index in dict.fromkeys((len(points) - 1) * n // 8 for n in eighths)]
 
 
 def show(data: bytes, limit: int = 40) -> str:

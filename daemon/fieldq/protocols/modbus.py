@@ -7,14 +7,15 @@ from dataclasses import replace
 from fieldq.plant import NEVER, Device, Point, Protocol, Table
 from fieldq.protocols import pymodbus_adapter as adapter
 from fieldq.protocols import values
-from fieldq.protocols.messages import Block, Fault, MayRead, Request, Write
+from fieldq.protocols.messages import Block, Fault, MayRead, Request, Write, sample
 from fieldq.timing.stamps import Trouble
 
 READ_FUNCTION = {Table.COIL: 1, Table.DISCRETE: 2, Table.HOLDING: 3, Table.INPUT: 4}
 MASK_WRITE = 22
 
-# Diagnostics, "return bus message count": it touches no register, and a device without it says so.
-_MESSAGE_COUNT = bytes.fromhex("08 000B 0000")
+# Diagnostics, "return bus message count": it touches no register, and a device without it says so. With
+# the usual 0000 as its data, a count of 0 would look like an echo. A device that minds says so too.
+_MESSAGE_COUNT = bytes.fromhex("08 000B A55A")
 _NOT_EXECUTED = (1, 2, 3, 6)
 _EXCEPTIONS = {
     1: "illegal function",
@@ -59,19 +60,19 @@ class ModbusDriver:
         return self._request(adapter.read_pdu(function, start, count), bytes([function, size]), 2 + size)
 
     def probes(self, points: Sequence[Point], may_read: MayRead) -> list[Request]:
-        # Several points, because any one of them may be one that the device ignores.
-        sample = [points[0], points[-1], points[len(points) // 2]] if points else []
-        reads = [(p.table, p.address, p.count) for p in sample]
-        if self._protocol is Protocol.MODBUS_TCP:
-            extra = []
-        else:
-            for table, start, count in reads[:1]:
-                other = count + 8 if table.holds_bits else 2 * count if count <= 2 else 2
-                if start + other <= 0x10000 and may_read(table, start, other):
-                    reads.append((table, start, other))
-            extra = [] if self._device.broadcast else [self._request(_MESSAGE_COUNT, _MESSAGE_COUNT[:3], 5)]
-        requests = [self.read_raw(*read) for read in dict.fromkeys(reads)] + extra
-        return [replace(request, probe=True) for request in requests]
+        reads = list(dict.fromkeys((p.table, p.address, p.count) for p in sample(points)))
+        probes = [replace(self.read_raw(*read), probe=True) for read in reads]
+        if self._protocol is Protocol.MODBUS_TCP or self._device.broadcast:
+            return probes
+        others = []
+        for table, start, count in reads[:1]:
+            other = count + 8 if table.holds_bits else 2 if count != 2 else 4
+            if start + other <= 0x10000 and may_read(table, start, other):
+                others.append(self.read_raw(table, start, other))
+            elif count == 2:
+                others.append(self.read_raw(table, start, 1))
+        others.append(self._request(_MESSAGE_COUNT, _MESSAGE_COUNT[:3], 5))
+        return probes + [replace(request, probe=True, speculative=True) for request in others]
 
     def encode(self, point: Point, value: object) -> Write:
         encoded = values.encode(point, value)

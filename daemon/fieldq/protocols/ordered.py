@@ -7,7 +7,7 @@ that one and all before it are struck off. A request is safe to send when no owe
 
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from fieldq.protocols.framer import Framer, OnLate
@@ -29,6 +29,8 @@ class OrderedFramer(Framer):
         self._owed: dict[int, deque[_Owed]] = {}
         self._garbled = False
         self._doubtful: Fault | None = None
+        self._crossed = False
+        """A reply fitted both the open request and another device's, which keep no order between them."""
 
     @abstractmethod
     def _messages(self) -> Iterator[bytes]:
@@ -37,11 +39,15 @@ class OrderedFramer(Framer):
     @abstractmethod
     def _judge(self, request: Request, message: bytes) -> Reply | None: ...
 
+    def _may_answer(self, request: Request, message: bytes) -> bool:
+        """Whether the device that was sent this request can be the message's sender."""
+        return True
+
     def start(self, request: Request) -> bytes:
         self._junk("junk_bytes", len(self.buffer))
         self.request = request if request.reply_bytes else None
         self.buffer = self.heard = b""
-        self.hopeless = self._garbled = False
+        self.hopeless = self._garbled = self._crossed = False
         self._doubtful = None
         return request.frame
 
@@ -63,15 +69,15 @@ class OrderedFramer(Framer):
         return self._doubtful or self._no_reply(request, self._garbled or bool(self.buffer))
 
     def confusable(self, request: Request) -> bool:
-        return bool(self._owed) and any(o.request.shape == request.shape for o in self._debts(request))
+        return request.unit in self._owed and any(
+            d.request.shape == request.shape for d in self._debts(request)
+        )
 
     def forget(self, unit: int) -> None:
         self._owed.pop(unit, None)
 
-    def _debts(self, request: Request) -> Iterator[_Owed]:
-        for unit, owed in self._owed.items():
-            if unit == request.unit or request.any_unit:
-                yield from owed
+    def _debts(self, request: Request) -> Iterable[_Owed]:
+        return self._owed.get(request.unit, ())
 
     def _awaited(self) -> Iterator[Request]:
         if self.request:
@@ -89,6 +95,8 @@ class OrderedFramer(Framer):
         reply = self._judge(request, message) if request else None
         debt = self._strike_off(message) if self._owed else None
         if debt is None:
+            if self._crossed:
+                return None
             if request and reply is not None:
                 self._owed.pop(request.unit, None)
             else:
@@ -96,6 +104,9 @@ class OrderedFramer(Framer):
             return reply
         self.errors["late_replies"] += request is None or reply is None or not request.probe
         if request is None or reply is None:
+            return None
+        if debt.request.unit != request.unit:
+            self._garbled = self._crossed = True
             return None
         # It fits an older request as well as this one, whose own reply may be still to come.
         if request.probe or (isinstance(reply, bytes) and self._repeats(request, debt.request)):
@@ -108,6 +119,8 @@ class OrderedFramer(Framer):
 
     def _strike_off(self, message: bytes) -> _Owed | None:
         for unit, owed in self._owed.items():
+            if not self._may_answer(owed[0].request, message):
+                continue
             for position, debt in enumerate(owed):
                 if (reply := self._judge(debt.request, message)) is not None:
                     for _ in range(position + 1):

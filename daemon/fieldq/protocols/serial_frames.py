@@ -14,6 +14,9 @@ class _ModbusFramer(OrderedFramer):
     def _judge(self, request: Request, message: bytes) -> Reply | None:
         return judge(request, message)
 
+    def _may_answer(self, request: Request, message: bytes) -> bool:
+        return message[0] == request.unit or request.any_unit
+
 
 class RtuFramer(_ModbusFramer):
     def _messages(self) -> Iterator[bytes]:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 from fieldq.plant import NEVER, Device, Dialect, Point, Table
 from fieldq.protocols import text_values
-from fieldq.protocols.messages import Block, Fault, MayRead, Reply, Request, TextReply, Values, Write
+from fieldq.protocols.messages import Block, Fault, MayRead, Reply, Request, TextReply, Values, Write, sample
 from fieldq.protocols.ordered import OrderedFramer
+from fieldq.protocols.text_values import MAX_REPLY
 from fieldq.timing.stamps import Trouble
 
-MAX_REPLY = 1024
 _USUAL_REPLY = 32
 
 # Whether two patterns can match one reply is not known, so all replies but the sync request's count as alike.
@@ -44,7 +44,7 @@ class TextDriver:
 
     def probes(self, points: Sequence[Point], may_read: MayRead) -> list[Request]:
         dialect = self._dialect
-        requests = [self._query([point]) for point in (*points[:1], *points[1:][-1:])]
+        requests = [self._query([point]) for point in sample(points)]
         if dialect.sync_request is not None:
             sync = self._request(self._line(dialect.sync_request), [dialect.sync_reply])
             requests.insert(0, replace(sync, shape=_SYNC_SHAPE))
@@ -74,12 +74,12 @@ class TextDriver:
 
     def _query(self, points: Sequence[Point]) -> Request:
         assert points[0].request is not None
-        return self._request(self._line(points[0].request), [point.reply or ".*" for point in points])
+        return self._request(self._line(points[0].request), list(map(text_values.reply_pattern, points)))
 
     def _line(self, text: str) -> bytes:
         return (text + self._dialect.terminator).encode(self._dialect.encoding)
 
-    def _request(self, frame: bytes, patterns: list[str | None]) -> Request:
+    def _request(self, frame: bytes, patterns: Sequence[str | None]) -> Request:
         dialect = self._dialect
         reply = TextReply(
             dialect.reply_terminator.encode(dialect.encoding),

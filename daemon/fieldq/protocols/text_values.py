@@ -24,6 +24,14 @@ _BASES = {"b": 2, "o": 8, "x": 16, "X": 16}
 _compile = lru_cache(maxsize=4096)(re.compile)
 
 
+def reply_pattern(point: Point) -> str:
+    """A stray "OK" must not pass for a number's reply: the real one would then pass for the next point's."""
+    if point.reply is not None or point.type is Type.STRING:
+        return point.reply or ".*"
+    words = scaling.BOOLEAN_WORDS if scaling.is_boolean(point) else ()
+    return rf"(?i)\s*(?:{'|'.join([_NUMBER.pattern, _HEX.pattern, *words])})\s*"
+
+
 def _field(point: Point, reply: str) -> str | None:
     """The part of a reply that holds the value; None if the reply is not of the point's pattern."""
     if len(reply) > MAX_REPLY:

@@ -1,6 +1,7 @@
 """Who has the line next: the best rank, and within it the device that has had the least line time."""
 
 from typing import Generic, Protocol, TypeVar
+from weakref import WeakKeyDictionary
 
 from fieldq.scheduling.jobs import URGENT
 
@@ -27,6 +28,7 @@ class Arbiter(Generic[C]):
         self._passed_over = 0
         self._turns = 0
         self._last_relief: dict[int, int] = {}
+        self._relieved: WeakKeyDictionary[C, dict[int, int]] = WeakKeyDictionary()
 
     def pick(self, now: float) -> tuple[C, int] | None:
         offers = []
@@ -44,6 +46,9 @@ class Arbiter(Generic[C]):
         if self._passed_over >= PATIENCE and rank != ranks and not rank & URGENT:
             lower = (1 << bit for bit in range(ranks.bit_length()) if (ranks ^ rank) >> bit & 1)
             rank = min(lower, key=lambda other: self._last_relief.get(other, 0))
+            # By turns, not by line time: the device that floods the line has had the most of that.
+            passed = (contender for contender, offer in offers if offer & rank)
+            return min(passed, key=lambda other: self._relieved.get(other, {}).get(rank, 0)), rank
         best = None
         for contender, offer in offers:
             if offer & rank and (best is None or contender.share_s < best.share_s):
@@ -60,5 +65,6 @@ class Arbiter(Generic[C]):
         elif self._ranks & (rank - 1):
             self._turns += 1
             self._passed_over, self._last_relief[rank] = 0, self._turns
+            self._relieved.setdefault(contender, {})[rank] = self._turns
         else:
             self._passed_over += 1
