@@ -1,0 +1,100 @@
+"""`fieldq probe`: raw registers, in every reading that a manual might mean."""
+
+from typing import Any
+
+import click
+
+from fieldq.cli import contact
+from fieldq.cli.terminal import echo_json, echo_table, value_text
+from fieldq.config.problems import printable
+from fieldq.config.scalars import REF_TABLES
+from fieldq.lines.reads import RawRange
+from fieldq.plant import Order, Point, Table, Type
+from fieldq.protocols.messages import Values
+from fieldq.protocols.values import Decoder
+
+_WIDE_TYPES = {2: (Type.FLOAT32, Type.UINT32, Type.INT32), 4: (Type.FLOAT64, Type.UINT64, Type.INT64)}
+_REF_PREFIX = {table: prefix for prefix, table in REF_TABLES.items()}
+
+
+@click.command()
+@click.option("--unit", type=click.IntRange(0, 255), default=1, show_default=True)
+@click.option(
+    "--count", type=click.IntRange(1, 2000), default=2, show_default=True, help="Registers or bits."
+)
+@contact.options(timeout="1s")
+def probe(unit: int, count: int, as_json: bool, **given: Any) -> None:
+    """Read raw registers, and show them in every word order.
+
+    It needs no config and only reads. Exit status 1 means that no data came.
+    """
+    raw = contact.raw_range(given, count)
+    with contact.reader(given) as read:
+        result = read(unit, raw)
+    finding = contact.diagnose(result)
+    rows = _rows(raw, bytes.fromhex(result["values"]["data"])) if finding.outcome == "data" else []
+    if as_json:
+        report = {"outcome": finding.outcome, "detail": finding.detail, "unit": unit, "table": raw.table}
+        report |= {key: result.get(key) for key in ("exception_code", "sent", "heard", "echo")}
+        echo_json(report | {"response_ms": result["timings_ms"].get("response"), "values": rows})
+    elif rows:
+        _show(raw, rows)
+        if result["echo"]:
+            click.echo("\nThe adapter hears what it sends: set `echo: true` on this line.")
+    else:
+        advice = " It is there: try another --table or --address, or --count 1."
+        click.echo(printable(f"{finding.detail}{advice * (finding.outcome == 'exception')}"), err=True)
+    if not rows:
+        raise SystemExit(1)
+
+
+def _rows(raw: RawRange, data: bytes) -> list[dict[str, Any]]:
+    """For each address, the values that start there."""
+
+    def value(address: int, count: int, kind: Type, order: Order = Order.ABCD) -> object:
+        values: Values = {}
+        Decoder([Point("", raw.table, address, count, kind, order)], raw.start, raw.count).decode(
+            data, values, {}
+        )
+        return values[""]
+
+    rows, end = [], raw.start + raw.count
+    for index, address in enumerate(range(raw.start, end)):
+        row: dict[str, Any] = {"address": address, "ref": _ref(raw.table, address)}
+        rows.append(row)
+        if raw.table.holds_bits:
+            row["value"] = value(address, 1, Type.BOOL)
+            continue
+        word = data[2 * index : 2 * index + 2]
+        row["hex"] = word.hex().upper()
+        row |= {kind: value(address, 1, kind) for kind in (Type.UINT16, Type.INT16)}
+        row["text"] = "".join(chr(byte) if 32 <= byte < 127 else "." for byte in word)
+        for count, kinds in _WIDE_TYPES.items():
+            if address + count <= end:
+                row |= {
+                    kind: {order: value(address, count, kind, order) for order in Order} for kind in kinds
+                }
+    return rows
+
+
+def _ref(table: Table, address: int) -> str:
+    return f"{_REF_PREFIX[table]}{address + 1:0{4 if address < 9999 else 5}d}"
+
+
+def _show(raw: RawRange, rows: list[dict[str, Any]]) -> None:
+    keys = ["address", "ref", *(["value"] if raw.table.holds_bits else ["hex", "uint16", "int16", "text"])]
+    cells = [
+        [row[key] if isinstance(row[key], str) else value_text(row[key]) for key in keys] for row in rows
+    ]
+    echo_table([keys, *cells], right={0, 1, 3, 4})
+    for count, kinds in _WIDE_TYPES.items():
+        # Values that start elsewhere are one --address away, and in the JSON.
+        wide = [
+            [str(row["address"]), row["ref"], order, *(value_text(row[kind][order]) for kind in kinds)]
+            for row in rows[::count]
+            if kinds[0] in row
+            for order in Order
+        ]
+        if wide:
+            click.echo()
+            echo_table([["address", "ref", "order", *kinds], *wide], right={0, 1, 3, 4, 5})
