@@ -90,6 +90,12 @@ def test_creeping_fault_never_becomes_the_baseline():
     assert unit.changes() == ["ok", "device_slow"]
 
 
+def test_device_with_two_speeds_stays_ok_for_hours():
+    unit = Unit(exchange=lambda now, r: Exchange(0.05 if r.random() < 0.35 else 0.005), every=1)
+    Model([unit]).run(4 * 3600)
+    assert unit.changes() == ["ok"]
+
+
 def test_device_slow_from_the_start_is_held_to_slow_after():
     unit = Unit(exchange=steady(response=0.7), every=2)
     Model([unit]).run(60)
@@ -230,6 +236,16 @@ def test_bad_link_does_not_flap_when_a_few_misses_come_in_a_row(meter):
             meter.record(transaction(5 * at - 2, 1, Trouble.TIMEOUT))
         codes.append(code(meter.snapshot(5 * at, Situation(state))))
     assert codes == ["ok", *["link_errors"] * 4, "offline"]
+
+
+def test_verdict_that_is_only_kept_says_so(meter):
+    summaries = []
+    for at, reads in enumerate((20, 20, 20, 3), 1):
+        meter.record(transaction(5 * at - 1))
+        waiting = Situation(depth=reads, reads=reads, oldest_age_s=1, line_use=1)
+        summaries.append(meter.snapshot(5 * at, waiting)["verdict"]["summary"])
+    assert [summary.split()[0] for summary in summaries] == ["Nothing", "Jobs", "Jobs", "It"]
+    assert summaries[-1].startswith("It has eased. Jobs arrive")
 
 
 def test_junk_that_a_failed_transaction_explains_is_not_the_lines():

@@ -30,7 +30,8 @@ log = logging.getLogger("fieldq.monitor")
 TICK_S = 0.05
 _DEVICES_PER_SLICE = 10
 _SLICE_PAUSE_S = 0.005
-_LINE_USE_OVER_S = 10.0
+_LINE_USE_OVER_S = 3.0, 10.0
+"""Ten intervals, within these limits: polls come in rounds, but the verdicts must not wait for it."""
 _FORGET_HOLES_EVERY_S = 6 * 3600.0
 _SUMMARY_EVERY_S = 3600.0
 
@@ -135,7 +136,8 @@ class Monitor:
 
     async def _publish_round(self, interval_s: float) -> None:
         workers, listeners = list(self._floor.workers.values()), self._hub.listeners
-        rounds = math.ceil(_LINE_USE_OVER_S / interval_s)
+        shortest_s, longest_s = _LINE_USE_OVER_S
+        rounds = math.ceil(min(max(shortest_s / interval_s, 10), longest_s / interval_s))
         self._busy = {worker: self._busy.get(worker) or deque(maxlen=rounds) for worker in workers}
         self._uses = {worker: self._uses[worker] for worker in workers if worker in self._uses}
         pause_s = min(_SLICE_PAUSE_S, interval_s / 4 * _DEVICES_PER_SLICE / (len(self._floor.stations) + 1))

@@ -2,7 +2,7 @@
 
 import math
 
-_FIRST, _LESSON = 5, 16
+_FIRST, _LESSON, _MEMORY = 5, 16, 32
 _RATIO, _FLOOR_S = 2.5, 0.015
 _MAX_DRIFT = 1.5
 
@@ -10,14 +10,14 @@ _MAX_DRIFT = 1.5
 class Baseline:
     """For one size of request and reply: a long block or a write may take longer than a short read."""
 
-    __slots__ = ("_best_s", "_lesson", "_settled", "limit_s", "usual_s")
+    __slots__ = ("_best_s", "_lesson", "_lessons", "limit_s", "usual_s")
 
     def __init__(self) -> None:
         self.usual_s = 0.0
         self.limit_s = math.inf
         """A response above this is well above the baseline."""
         self._best_s = math.inf
-        self._settled = False
+        self._lessons = 0
         self._lesson: list[float] = []
 
     def learn(self, responses: list[float]) -> None:
@@ -32,9 +32,9 @@ class Baseline:
         upper_quartile_s = sorted(lesson)[_LESSON * 3 // 4]
         lesson.clear()
         if upper_quartile_s <= self.limit_s:
-            weight = 0.25 if self._settled else 1.0
-            self._set(self.usual_s + weight * (upper_quartile_s - self.usual_s))
-            self._settled = True
+            # A long average: a lucky run of quick replies must not set a best that cannot be kept up.
+            self._lessons = min(self._lessons + 1, _MEMORY)
+            self._set(self.usual_s + (upper_quartile_s - self.usual_s) / self._lessons)
 
     def _set(self, usual_s: float) -> None:
         self._best_s = min(self._best_s, usual_s)

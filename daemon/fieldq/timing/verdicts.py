@@ -5,7 +5,7 @@ to keep one, so that a fault near a threshold does not flap.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fieldq.plant import Protocol
@@ -39,6 +39,8 @@ class Verdict:
     evidence: dict[str, Any] = field(default_factory=dict)
     certain: bool = False
     """It needs no second look."""
+    linger_s: float = 0.0
+    """How long it stands once its evidence has gone."""
 
     def payload(self) -> dict[str, Any]:
         return {
@@ -61,8 +63,8 @@ def _state(e: Evidence, bar: float) -> Verdict | None:
     if now.state == "paused":
         return Verdict("paused", f"It was paused; `fieldq resume {name}` starts it again.", certain=True)
     if now.state == "offline":
-        why = f" ({now.detail.rstrip('.')})" if now.detail else ""
-        summary = f"It does not answer{why}. Check its power, wiring, address and the line's settings."
+        summary = "It does not answer. Check its power, wiring, address and the line's settings."
+        summary += f" Last error: {now.detail}" if now.detail else ""
         return Verdict("offline", summary, name, {"detail": now.detail, "held": now.held}, True)
     if now.held:
         waiting = "1 command waits" if now.held == 1 else f"{now.held} commands wait"
@@ -123,7 +125,8 @@ def _link_errors(e: Evidence, bar: float) -> Verdict | None:
         name: int(getattr(seen, name)) for name in ("transactions", "timeouts", "garbled", "link_losses")
     }
     summary = f"{errors:.0f} of {seen.transactions:.0f} transactions failed, mostly with {what}. {advice}"
-    return Verdict("link_errors", summary, e.line.name, counts)
+    # Rare errors leave long clean stretches by chance.
+    return Verdict("link_errors", summary, e.line.name, counts, linger_s=4 * seen.seconds / errors)
 
 
 def _line_noise(e: Evidence, bar: float) -> Verdict | None:
@@ -374,7 +377,10 @@ class Judge:
             self._cleared = (standing, now)
         elif found.code != standing:
             code, cleared_at = self._cleared
-            self._stay_s = self._window_s if code == found.code and now - cleared_at < self._window_s else 0.0
+            returned = code == found.code and now - cleared_at < self._window_s
+            self._stay_s = self._window_s if returned else min(found.linger_s, self._window_s / 2)
+        elif standing != "ok" and not found.certain and diagnose(evidence).code == "ok":
+            found = replace(found, summary=f"It has eased. {found.summary}")
         self.verdict, self._seen_at, self._doubts = found, now, ()
         return found
 
