@@ -14,6 +14,13 @@ def stage_ms(stamps: Stamps, stalls: StallLog) -> dict[str, float]:
     return {stage: ms(span) for stage, span in zip(STAGES, spans, strict=True) if span is not None}
 
 
+def add_stages(sums: dict[str, float], stages: dict[str, float]) -> None:
+    """Adds one transaction's `stage_ms` to those of its job so far."""
+    if sums:
+        stages = {stage: round(sums.get(stage, 0.0) + span, 3) for stage, span in stages.items()}
+    sums.update(stages)
+
+
 def stamp_fields(stamps: Stamps, stalls: StallLog) -> dict[str, Any]:
     """All that a report needs to arrive at the same stages as `stage_ms`."""
     in_response_s, in_transfer_s = stalled(stamps, stalls)
