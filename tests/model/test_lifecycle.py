@@ -283,6 +283,16 @@ def test_a_stop_passes_a_critical_action_that_is_stuck_on_a_hung_disk(world):
     assert len(purge.tries) == 1
 
 
+@pytest.mark.parametrize("reboot", [False, True])
+def test_a_stop_that_outran_the_disk_is_never_told_as_unsent_after_a_crash(world, reboot):
+    world.disk.mode = "slow"
+    stop = send(world, action="stop", then=0.075)
+    assert last(stop, "durable") == ("confirmed", False)
+    world.crash(reboot)
+    world.run(TTL_S)
+    assert last(stop, "final") == ("unknown", True)
+
+
 def test_a_marker_holds_commands_that_were_held_already_through_two_crashes(world):
     unknown, behind = send(world, "dose", fates=["lost"]), send(world, "dose")
     world.disk.mode = "hung"

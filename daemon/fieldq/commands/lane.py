@@ -102,7 +102,9 @@ class Lane:
         self.holds.any |= command.age_unknown
         if command.critical:
             self.urgent.append(run)
-            self._arm_stop(run)
+            if command.may_skip_storage and Mark.UNSENT in command.marks and not command.stop:
+                # With all its writes stored at once, it needs the disk no more.
+                run.arm(range(len(command.marks)))
             overtake(self, command)
         else:
             self.waiting.append(run)
@@ -286,20 +288,8 @@ class Lane:
         elif self._is_past(step.give_up_at):
             run.feed(_NO_TURN)
             return True
-        elif command.critical:
-            self._arm_stop(run)
         run.record_if_changed()
         return False
-
-    def _arm_stop(self, run: Run) -> None:
-        """An idempotent critical action stores all its writes at once, and then needs the disk no more."""
-        command = run.command
-        if (
-            command.may_skip_storage
-            and Mark.UNSENT in command.marks
-            and not (command.stop or command.age_unknown)
-        ):
-            run.arm(range(len(command.marks)))
 
     def _make_way(self, head: Run) -> None:
         """A critical action that waits for the disk must not keep back one that need not."""

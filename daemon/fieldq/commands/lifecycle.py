@@ -34,13 +34,10 @@ MOVES: dict[State, dict[State, str]] = {
         State.SENDING: "its turn came",
         State.HELD: "behind an unknown outcome, or of unknown age",
         State.FAILED: "the line cannot confirm writes",
+        State.UNKNOWN: "a stop found at start-up",
         **_UNSENT_ENDINGS,
     },
-    State.HELD: {
-        State.ACCEPTED: "a person decided",
-        State.SENDING: "a critical action was released",
-        **_UNSENT_ENDINGS,
-    },
+    State.HELD: {State.ACCEPTED: "a person decided", **_UNSENT_ENDINGS},
     State.SENDING: {
         State.CONFIRMED: "a reply or a read-back",
         State.SENT: "nothing can confirm it",

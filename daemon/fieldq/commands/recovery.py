@@ -22,6 +22,9 @@ def recover(desk: Desk, contents: Contents) -> None:
     for command in commands:
         lane, run = desk.lane(command.device), desk.track(command)
         if not command.final:
+            if command.may_skip_storage:
+                # It does not wait for the disk, so it may have gone out whatever the store says.
+                command.marks[:] = (Mark.DOUBT if mark is Mark.UNSENT else mark for mark in command.marks)
             _reckon_age(desk, lane, command)
             objection = _objection(lane, command)
             run.foreign = objection is not None
