@@ -71,7 +71,10 @@ class Reading(ABC):
         else:
             planned.block.decode(reply, self.values, self.quality)
             if not self.wall_s:
-                self.wall_s = station.context.clock.wall()
+                # A reply that waited out a stall is older than it looks.
+                context = station.context
+                stalled_s = context.stalls.overlap(transaction.send or 0.0, transaction.last_byte or 0.0)
+                self.wall_s = context.clock.wall() - stalled_s
             if planned.silences or not planned.proven:
                 self._succeeded(planned)
             self._position += 1

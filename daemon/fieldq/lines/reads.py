@@ -1,7 +1,6 @@
 """Reads on demand."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,11 +18,13 @@ from fieldq.protocols.modbus import ModbusDriver
 from fieldq.scheduling.health import Presence
 from fieldq.scheduling.jobs import READ, NoCommands, Transaction
 from fieldq.scheduling.queue import queue_full
+from fieldq.timing.records import add_stages
 from fieldq.timing.stamps import Trouble
 
 Answer = Callable[[dict[str, Any]], None]
 
 _MAX_SILENT_READS = 64
+_MAX_RECENT_PLANS = 16
 _AWAIT_VISITORS_S = 60.0
 
 
@@ -49,6 +50,8 @@ class Ask:
     """In place of points. The result's `values` then holds the reply's `data` in hex."""
     priority: Priority = Priority.NORMAL
     ttl_s: float | None = None
+    terse: bool = False
+    """A result that is `done` has only `state` and `values`."""
     refusal: Refusal | None = None
     """What its front end found wrong with it."""
 
@@ -70,43 +73,57 @@ class Read(Reading):
         self.priority, self.rank = ask.priority, READ[ask.priority]
         self._ask = ask
         self._answer = answer
-        self._timings: Counter[str] = Counter()
+        self._timings: dict[str, float] = {}
+        self._expires_at = NEVER
         self._expiry: asyncio.TimerHandle | None = None
-        self._expired = False
-        if ask.raw:
-            self.blocks = [self._raw(ask.raw)]
-            self._make_room()
-        else:
-            points = self._points()
-            self._make_room()
-            self.blocks = plan(station, points)
-            for planned in self.blocks if station.silent_reads else ():
-                planned.silences = int(planned.request.frame in station.silent_reads)
+        self.blocks = [Planned(known.request, known.block, known.span) for known in self._plan()]
+        for planned in self.blocks if station.silent_reads else ():
+            planned.silences = int(planned.request.frame in station.silent_reads)
+        self._make_room()
 
     def start(self) -> None:
         station, now = self.station, self.station.now()
         station.meter.arrived += 1
         station.meter.accepted += 1
         ttl_s = station.device.queue.read_ttl_s if self._ask.ttl_s is None else self._ask.ttl_s
-        if ttl_s != NEVER:
-            self._expiry = station.context.loop.call_at(now + ttl_s, self.expire)
+        self._expires_at = now + ttl_s
         self.begin(now)
+        self._await_expiry()
         if station.health.presence is Presence.OFFLINE:
             station.flush(Error.DEVICE_OFFLINE, f"The device is offline. {station.health.detail}")
 
     def expire(self) -> None:
         """Ends it, unless its last request is on the wire."""
-        self._expired = True
+        self._expires_at = 0.0
         if self.waiting and self.waiting.dequeue is None:
             self.abandon(
                 self.waiting, "expired", Error.TIMEOUT, "Its time to live ended before its turn came."
             )
 
     def done(self, transaction: Transaction, reply: Reply) -> None:
-        self._note_silence(self.blocks[self._position], reply)
+        if self.station.silent_reads or isinstance(reply, Fault):
+            self._note_silence(self.blocks[self._position], reply)
         super().done(transaction, reply)
-        if self._expired:
+        if self.waiting and self.station.now() >= self._expires_at:
             self.expire()
+        self._await_expiry()
+
+    def _await_expiry(self) -> None:
+        """Most reads go straight to the wire, and need no timer."""
+        if self.waiting and self.waiting.dequeue is None and not self._expiry and self._expires_at != NEVER:
+            self._expiry = self.station.context.loop.call_at(self._expires_at, self.expire)
+
+    def _plan(self) -> list[Planned]:
+        """Senders ask for the same few things again and again, and planning costs more than reading."""
+        station, ask = self.station, self._ask
+        key = station.plan_version, ask.raw, ask.points
+        if (blocks := station.recent_plans.get(key)) is None:
+            blocks = [self._raw(ask.raw)] if ask.raw else plan(station, self._points())
+            if len(station.recent_plans) >= _MAX_RECENT_PLANS:
+                del station.recent_plans[next(iter(station.recent_plans))]
+            if len(ask.points or ()) <= len(station.device.points):
+                station.recent_plans[key] = blocks
+        return blocks
 
     def _note_silence(self, planned: Planned, reply: Reply) -> None:
         """A hole that silences the device shows only over several reads."""
@@ -174,18 +191,31 @@ class Read(Reading):
 
     def _next(self, transaction: Transaction, now: float) -> None:
         super()._next(transaction, now)
-        self._timings.update(self.station.stages_ms(transaction))
+        add_stages(self._timings, self.station.stages_ms(transaction))
 
     def _ended(self, last: Transaction, state: str, error: Error | None, detail: str | None) -> None:
-        station = self.station
         if self._expiry:
             self._expiry.cancel()
+        if self._ask.terse and error is None:
+            self._answer({"state": state, "values": self.values})
+        else:
+            self._answer(self._result(last, state, error, detail))
+        self.station.complete(last)
+
+    def _result(
+        self, last: Transaction, state: str, error: Error | None, detail: str | None
+    ) -> dict[str, Any]:
+        station = self.station
         last.complete = station.now()
-        self._timings.update(station.stages_ms(last))
+        add_stages(self._timings, station.stages_ms(last))
         result = read_result(self._ask, self.wall_s or station.context.clock.wall(), state)
-        result |= {"values": self.values, "quality": self.quality, "detail": detail}
+        result |= {
+            "values": self.values,
+            "quality": self.quality,
+            "detail": detail,
+            "timings_ms": self._timings,
+        }
         result["error"] = None if state == "expired" else error
-        result["timings_ms"] = {stage: round(ms, 3) for stage, ms in self._timings.items()}
         if self.fault and self.fault.code is not None:
             result["exception_code"] = self.fault.code
         if self._ask.raw:
@@ -193,8 +223,7 @@ class Read(Reading):
             echo = station.worker.wire.echo
             result["echo"] = echo is not None and echo.state is Echo.DETECTED
             result["trouble"] = last.trouble
-        self._answer(result)
-        station.complete(last)
+        return result
 
 
 async def visit(

@@ -23,7 +23,7 @@ from fieldq.timing.records import stage_ms
 from fieldq.timing.stamps import Trouble
 
 if TYPE_CHECKING:
-    from fieldq.lines.readings import Reading
+    from fieldq.lines.readings import Planned, Reading
 
 log = logging.getLogger("fieldq.device")
 
@@ -67,6 +67,7 @@ class Station:
         self.rest_until = 0.0
         self.paused = False
         self.plan_version = 0
+        self.recent_plans: dict[object, list[Planned]] = {}
         self.came_back: list[Callable[[], None]] = []
         self._alarm = Alarm(context.loop, self._wake_now)
         self._char_s = worker.line.char_s

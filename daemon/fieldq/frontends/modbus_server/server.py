@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from functools import partial
+from functools import lru_cache, partial
 from ipaddress import ip_address
 from struct import Struct
 
@@ -25,6 +25,16 @@ _READS = {1: (Table.COIL, 2000), 2: (Table.DISCRETE, 2000), 3: (Table.HOLDING, 1
 _WRITES = (5, 6, 15, 16)
 _READ = Struct(">BHH")
 _READ_ONLY = Refusal(Error.NOT_WRITABLE, "The Modbus server is read-only: `server.writes` is not true.")
+
+
+@lru_cache(maxsize=1024)
+def _ask(device: str, pdu: bytes, ttl_s: float) -> Ask | None:
+    if len(pdu) != _READ.size:
+        return None
+    function, start, count = _READ.unpack(pdu)
+    table, most = _READS[function]
+    raw = RawRange(table, start, count)
+    return Ask(device, None, raw=raw, ttl_s=ttl_s, terse=True) if 1 <= count <= most else None
 
 
 class FrontDoor:
@@ -88,17 +98,12 @@ class FrontDoor:
 
     def _read(self, request: Request, device: str) -> Code | None:
         """The exception to answer with, if the gateway will not call back."""
-        if len(request.pdu) != _READ.size:
-            return Code.ILLEGAL_VALUE
-        function, start, count = _READ.unpack(request.pdu)
-        table, most = _READS[function]
-        if not 1 <= count <= most:
+        if (ask := _ask(device, request.pdu, self._config.request_ttl_s)) is None:
             return Code.ILLEGAL_VALUE
         gateway, pending = self._gateway, request.connection.pending
         if len(pending) >= self._config.max_pending:
             return Code.BUSY
         pending.add(request)
-        ask = Ask(device, None, raw=RawRange(table, start, count), ttl_s=self._config.request_ttl_s)
         unanswered = unanswered_refusals(gateway)
         request.give_up = gateway.read(ask, partial(self._was_read, request))
         return Code.BUSY if unanswered != unanswered_refusals(gateway) else None
