@@ -93,3 +93,16 @@ def test_a_stop_gets_past_a_hung_disk(rig, killed):
         assert rig.mqtt.result(key, outcome[0])["error"] == outcome[1]
     wait_for(lambda: not list(daemon.runtime_dir.glob("unstored-*")))
     assert oven.written(20) == []
+
+
+def test_a_stop_needs_no_key_and_runs_each_time_even_with_a_damaged_store(rig):
+    oven = Device()
+    daemon = Launched(rig, lines={"bus": rig.tcp(oven)}, devices={"oven": OVEN})
+    daemon.state_dir.mkdir()
+    (daemon.state_dir / "commands.db").write_text("no database")
+    daemon.start()
+    for _ in range(2):
+        rig.mqtt.clear()
+        rig.mqtt.command("oven", key=None, action="stop")
+        assert not rig.mqtt.payload("oven", "result", lambda r: r["state"] == "confirmed")["durable"]
+    assert oven.written(30) == [0, 0]

@@ -4,6 +4,7 @@ import pytest
 
 from fieldq.commands.orders import Decision, Kind, Order
 from fieldq.errors import Refusal
+from fieldq.plant import Priority
 from tests.model.plant import CAPACITY, TTL_S
 from tests.model.world import World
 
@@ -331,3 +332,38 @@ def test_a_repeat_that_cannot_be_looked_up_is_not_told_that_it_did_not_run(world
         world.submit(dose.order, answers.append)
         world.run(4)
     assert [answer["error"] for answer in answers] == ["StorageError"] * 2
+
+
+def test_a_repeated_key_on_an_action_is_logged_and_does_not_run(world, caplog):
+    stop = send(world, action="stop")
+    world.repeat(stop, altered=False)
+    world.run(1)
+    assert len(stop.tries) == 2 and f"the key {stop.key!r} was used before" in caplog.text
+
+
+def test_a_device_has_room_for_sixteen_critical_actions(world):
+    stops = [world.command("oven", action="slow_down") for _ in range(17)]
+    world.run(1)
+    assert [stop.rejected for stop in stops] == [False] * 16 + [True]
+
+
+def test_on_a_line_a_first_try_goes_before_a_resend(world):
+    first = send(world, action="slow_down", fates=["ignored"], then=0.1)
+    second = world.command("pump", action="stop")
+    world.run(1)
+    assert second.tries[-1][1] < first.tries[1][1]
+
+
+def test_a_command_lends_its_priority_to_those_ahead_of_it(world):
+    others = [world.command("pump", ["dose"]) for _ in range(CAPACITY)]
+    low, high = (world.command("oven", ["dose"], priority=each) for each in (Priority.LOW, Priority.HIGH))
+    world.run(1)
+    assert low.tries[0][1] < high.tries[0][1] < others[2].tries[0][1]
+
+
+def test_refusals_past_the_stated_rate_are_only_counted(world):
+    answers = []
+    for _ in range(10_500):
+        world.submit(Order("oven", "test"), answers.append)
+    world.run(0.1)
+    assert (len(answers), world.gateway.refusals["only_counted"]) == (10_000, 500)
