@@ -163,7 +163,9 @@ class Judge(Listener, logging.Handler):
 
     def values(self, device, wall_s, values, quality):
         self.polled_at = self.box.time
-        self._check_reading(device, values, self.box.time - 4 * TIMEOUT_S)
+        # The time of a poll is that of its oldest value, by the wall clock as it stood then.
+        stamp = wall_s - self.box.wall_offset if self.box.time > self.box.stepped_at + 10 else 0
+        self._check_reading(device, values, stamp - 1.1 * TIMEOUT_S)
 
     def _check_reading(self, device, values, not_before):
         for name, number in values.items():

@@ -159,7 +159,7 @@ def test_a_setpoint_leaves_the_history_after_an_hour_but_only_once_it_is_publish
 def test_a_ttl_runs_on_through_a_restart_and_a_step_of_the_wall_clock(world, step_s):
     unplug(world)
     dose = send(world, "dose", ttl_s=4, expires_at=world.box.clock().wall() + 100)
-    world.box.wall_offset += step_s
+    world.box.step_wall(step_s)
     world.crash(down_s=2)
     world.run(0.8)
     assert last(dose) == ("accepted",)

@@ -126,7 +126,7 @@ class Plant(RuleBasedStateMachine):
 
     @rule(step_s=one_of([-86400, -3, 3, 86400]))
     def step_the_wall_clock(self, step_s):
-        self.world.box.wall_offset += step_s
+        self.world.box.step_wall(step_s)
 
     @rule(picks=st.lists(st.integers(0, 6), min_size=1, max_size=3), release=st.booleans(), then=pauses)
     def decide(self, picks, release, then):

@@ -17,6 +17,7 @@ class Box:
         self.boots = 0
         self.booted_at = -5.0
         self.wall_offset = 1.8e9
+        self.stepped_at = -math.inf
         self.crossings_left = math.inf
 
     def uptime(self):
@@ -24,6 +25,10 @@ class Box:
 
     def clock(self):
         return Clock(f"boot-{self.boots}", self.uptime, self.uptime, lambda: self.time + self.wall_offset)
+
+    def step_wall(self, seconds):
+        self.wall_offset += seconds
+        self.stepped_at = self.time
 
     def reboot(self):
         self.boots += 1

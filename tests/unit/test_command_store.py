@@ -73,6 +73,21 @@ def test_a_query_that_crashes_does_not_make_its_commit_look_failed(database):
     assert heard == ["stored", "StorageError"]
 
 
+def test_a_listing_finds_an_old_failure_and_a_quiet_device(tmp_path):
+    fill(tmp_path, 12_000)
+    with closing(Database(tmp_path, 2**30)) as database:
+        with closing(sqlite3.connect(database.path)) as db, db:
+            db.execute("UPDATE commands SET state = 'failed' WHERE seq = 1")
+            db.execute("UPDATE commands SET device = 'pump' WHERE seq = 2")
+        database.open()
+        for device, states, keys in (
+            ("oven", ["failed", "unknown"], ["key-1"]),
+            ("pump", ["confirmed"], ["key-2"]),
+            (None, [], ["key-12000", "key-11999"]),
+        ):
+            assert [command["key"] for command in database.listing(device, states, 2)] == keys
+
+
 def steps_of_each_query(folder, rows):
     """Instructions of SQLite's virtual machine, which unlike time do not depend on the box."""
     folder.mkdir()
@@ -86,6 +101,9 @@ def steps_of_each_query(folder, rows):
             lambda: database.commit(Batch(keys=["key-500", "new"])),
             lambda: database.story("key-500"),
             lambda: database.listing(None, [], 50),
+            lambda: database.listing("oven", [], 50),
+            lambda: not database.listing("pump", [], 50),
+            lambda: not database.listing("oven", ["failed"], 50),
             lambda: database.undelivered(100, 200),
             lambda: database.purge(1e9, 10**9),
         ):

@@ -25,8 +25,8 @@ _BALLAST_BYTES = 8 * 2**20
 _MIN_BALLAST_BYTES = 128 * 2**10
 _HEADER = b"SQLite format 3\0"
 _PURGE_BATCH = 200
-# How far back a filtered listing looks, so that it cannot keep commands waiting for the thread.
-_LISTING_REACH = 100_000
+# How many commands a filtered listing looks at, so that it cannot keep commands waiting for the thread.
+_LISTING_REACH = 10_000
 
 _INSERT = commands.insert()
 _UPDATE = commands.update().where(commands.c.seq == bindparam("where_seq"))
@@ -155,13 +155,19 @@ class Database:
 
     def listing(self, device: str | None, states: Sequence[str], limit: int) -> list[dict[str, Any]]:
         """The newest commands first."""
-        newest = select(func.coalesce(func.max(commands.c.seq), 0)).scalar_subquery()
+        newest = select(commands.c.seq).order_by(commands.c.seq.desc())
+        candidates = newest.limit(_LISTING_REACH if states else limit)
+        if states and set(states).isdisjoint(schema.USUAL_STATES):
+            candidates = candidates.where(schema.UNUSUAL)
+        elif device is not None:
+            candidates = candidates.where(commands.c.device == device)
         query = select(commands).order_by(commands.c.seq.desc()).limit(limit)
         if device is not None:
-            query = query.where(commands.c.device == device)
+            # As a bare column, it would make SQLite walk the device's whole history.
+            query = query.where(commands.c.device.concat("") == device)
         if states:
             query = query.where(commands.c.state.in_(states))
-        parts = (commands.c.seq > newest - _LISTING_REACH, commands.c.keep_until.is_(None))
+        parts = (commands.c.seq.in_(candidates), commands.c.keep_until.is_(None))
         with self._failures():
             rows = {
                 r["seq"]: r for part in parts for r in self._connection.execute(query.where(part)).mappings()

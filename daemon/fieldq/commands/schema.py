@@ -20,6 +20,10 @@ from sqlalchemy import (
 
 metadata = MetaData()
 
+USUAL_STATES = ("accepted", "sending", "confirmed")
+# SQLite uses a partial index only for a query that repeats its condition word for word.
+UNUSUAL = text(f"state NOT IN {USUAL_STATES}")
+
 commands = Table(
     "commands",
     metadata,
@@ -36,6 +40,8 @@ commands = Table(
     Column("keep_until", Float),
     Column("last_event", Integer, nullable=False),
     Index("commands_by_keep_until", "keep_until"),
+    Index("commands_by_device", "device"),
+    Index("unusual_commands", "seq", sqlite_where=UNUSUAL),
 )
 
 # The history, and the outbox too: that is its published events after the `delivered` counter.
