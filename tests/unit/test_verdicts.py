@@ -96,6 +96,13 @@ def test_device_with_two_speeds_stays_ok_for_hours():
     assert unit.changes() == ["ok"]
 
 
+@pytest.mark.parametrize(("until", "expected"), [(215, ["ok"]), (400, ["ok", "device_slow"])])
+def test_slightly_late_replies_count_only_if_they_last(until, expected):
+    unit = Unit(exchange=lambda now, r: Exchange(0.045 if 200 <= now < until else 0.014), every=5)
+    Model([unit]).run(300)
+    assert unit.changes() == expected
+
+
 def test_device_slow_from_the_start_is_held_to_slow_after():
     unit = Unit(exchange=steady(response=0.7), every=2)
     Model([unit]).run(60)

@@ -28,6 +28,8 @@ AILMENTS = frozenset({"device_slow", "transfer_slow", "link_errors", "overloaded
 NOTABLE_STALL_S = 0.3
 _STATES = ("paused", "offline", "held")
 _KEEP = 0.5
+_JITTER_S = 0.05
+"""A busy box or network adds this much to a reply now and then."""
 _LARGEST_FRAME = 256
 
 
@@ -204,6 +206,8 @@ def _device_slow(e: Evidence, bar: float) -> Verdict | None:
     if not grave and not _prevails(recent.slow, recent.slow_s, e, bar):
         return None
     took_s, usual_s = recent.slow_s / recent.slow, recent.slow_usual_s / recent.slow
+    if not grave and took_s - usual_s < _JITTER_S and recent.slow < max(5, 0.6 * recent.answered) * bar:
+        return None
     known = 0 < usual_s < took_s / 2
     against = f"the usual {span(usual_s)}" if known else f"a `slow_after` of {span(e.device.slow_after_s)}"
     summary = (
@@ -255,7 +259,7 @@ def _line_contended(e: Evidence, bar: float) -> Verdict | None:
         waited_s = recent.line_wait_s / recent.transactions
         # Taking turns is normal. It is a fault once work is lost or one device hogs it.
         if now.neighbour_ails:
-            too_much = share >= 0.25 + 0.2 * bar
+            too_much = share >= 0.3 + 0.25 * bar
         else:
             too_much = (
                 not now.line_continuous and now.line_use >= 0.6 + 0.2 * bar and share >= 0.4 + 0.2 * bar
