@@ -2,7 +2,7 @@ import resource
 
 import click
 
-from benchmarks import commands, cpu, front_door, interfaces, plant_size, wire
+from benchmarks import commands, cpu, front_door, interfaces, plant_size, verdicts, wire
 from benchmarks.contenders import ALL, Fieldq
 
 BENCHMARKS = {
@@ -10,7 +10,7 @@ BENCHMARKS = {
     for each in (
         *(wire.line, wire.scan, wire.stop, cpu.cpu, cpu.flat_out),
         *(commands.commands, commands.latency, plant_size.size, front_door.front_door),
-        *(interfaces.cli, interfaces.files, interfaces.reads, interfaces.kinds),
+        *(interfaces.cli, interfaces.files, interfaces.reads, interfaces.kinds, verdicts.verdicts),
     )
 }
 

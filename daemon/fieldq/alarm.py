@@ -12,13 +12,15 @@ class Alarm:
     def __init__(self, loop: asyncio.AbstractEventLoop, callback: Callable[[], None]) -> None:
         self._loop = loop
         self._callback = callback
-        self._handle: asyncio.TimerHandle | None = None
+        self._handle: asyncio.Handle | None = None
         self.at = float("inf")
 
     def set(self, when: float) -> None:
+        """0 is the loop's next turn."""
         if when < self.at:
             self.cancel()
-            self.at, self._handle = when, self._loop.call_at(when, self._ring)
+            self.at = when
+            self._handle = self._loop.call_at(when, self._ring) if when else self._loop.call_soon(self._ring)
 
     def cancel(self) -> None:
         if self._handle:

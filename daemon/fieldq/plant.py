@@ -295,7 +295,7 @@ class Metrics:
 
 @dataclass(frozen=True, slots=True)
 class Storage:
-    max_bytes: int = 512 * 2**20
+    max_bytes: int = 2 * 2**30
     retention_s: float = 7 * 86400.0
 
 

@@ -367,3 +367,18 @@ def test_refusals_past_the_stated_rate_are_only_counted(world):
         world.submit(Order("oven", "test"), answers.append)
     world.run(0.1)
     assert (len(answers), world.gateway.refusals["only_counted"]) == (10_000, 500)
+    world.submit(Order("oven", "test", awaited=True), answers.append)
+    for _ in range(500):
+        world.submit(Order("oven", "test"), lambda _: None)
+    world.submit(Order("oven", "test", awaited=True), answers.append)
+    assert len(answers) == 10_002
+
+
+def test_a_stop_that_never_got_through_stays_in_the_status_until_the_next(world):
+    unplug(world)
+    stop = send(world, action="stop", then=TTL_S + 1)
+    assert last(stop) == ("expired",)
+    assert world.gateway.device_status("oven")["missed_critical"] == stop.key
+    world.field.reachable = True
+    assert last(send(world, action="stop")) == ("confirmed",)
+    assert "missed_critical" not in world.gateway.device_status("oven")

@@ -47,6 +47,9 @@ class Bus:
             worker.stations[device.name] = Station(device, worker, NoCommands(), context, Metrics(), None)
         PollClock(context).schedule(poll for each in worker.stations.values() for poll in polls_of(each))
 
+    def call_soon(self, callback):
+        return self.call_at(0.0, callback)
+
     def call_at(self, when, callback, *args):
         timer = SimpleNamespace(run=lambda: callback(*args))
         timer.cancel = lambda: setattr(timer, "run", lambda: None)

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, create_engine, func, select
+from sqlalchemy import ClauseElement, Connection, bindparam, create_engine, func, select
+from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import NullPool
 
@@ -28,12 +29,20 @@ _PURGE_BATCH = 200
 # How many commands a filtered listing looks at, so that it cannot keep commands waiting for the thread.
 _LISTING_REACH = 10_000
 
-_INSERT = commands.insert()
-_UPDATE = commands.update().where(commands.c.seq == bindparam("where_seq"))
-_APPEND = events.insert()
-_BY_KEYS = select(commands).where(commands.c.key.in_(bindparam("keys", expanding=True)))
-_BY_KEY = select(commands).where(commands.c.key == bindparam("key"))
-_SET_COUNTER = counters.update().where(counters.c.name == bindparam("counter"))
+_PROGRESS = ["state", "progress", "result", "keep_until", "last_event"]
+
+
+def _sql(statement: ClauseElement, columns: list[str] | None = None) -> str:
+    return str(statement.compile(dialect=sqlite.dialect(paramstyle="named"), column_keys=columns))
+
+
+# Each command needs these. They go straight to the driver, since SQLAlchemy would double their cost.
+_INSERT = _sql(commands.insert())
+_UPDATE = _sql(commands.update().where(commands.c.seq == bindparam("where_seq")), _PROGRESS)
+_APPEND = _sql(events.insert())
+_SET_COUNTER = _sql(counters.update().where(counters.c.name == bindparam("counter")), ["value"])
+_KEYS = func.json_each(bindparam("keys")).table_valued("value")
+_BY_KEYS = _sql(select(commands).where(commands.c.key.in_(select(_KEYS.c.value))))
 
 
 class StorageFailure(Exception):
@@ -143,8 +152,11 @@ class Database:
         if not keys:
             return {}
         with self._failures():
-            query, values = (_BY_KEY, {"key": keys[0]}) if len(keys) == 1 else (_BY_KEYS, {"keys": keys})
-            return {row["key"]: dict(row) for row in self._connection.execute(query, values).mappings()}
+            found = _driver(self._connection).execute(
+                _BY_KEYS, {"keys": json.dumps(keys, ensure_ascii=False)}
+            )
+            rows = (dict(zip(commands.c.keys(), values, strict=True)) for values in found)
+            return {row["key"]: row for row in rows}
 
     def undelivered(self, after: int, limit: int) -> list[Row]:
         query = (
@@ -210,19 +222,22 @@ class Database:
         return known, {row["seq"] for row, _, _ in new}
 
     def _write(self, db: Connection, batch: Batch, new: list[tuple[Row, Row, int]]) -> None:
+        driver = _driver(db)
         if new:
-            db.execute(_INSERT, [row for row, _, _ in new])
+            driver.executemany(_INSERT, [row for row, _, _ in new])
         for row in batch.adopted:
             if db.scalar(select(commands.c.seq).where(commands.c.seq == row["seq"])) is None:
                 # It went out although its key was taken, and the history must say so.
                 taken = self.find([row["key"]])
-                db.execute(_INSERT, row | {"key": f"{row['key']}#{row['seq']}"} if taken else row)
+                driver.execute(_INSERT, row | {"key": f"{row['key']}#{row['seq']}"} if taken else row)
         if batch.updates:
-            db.execute(_UPDATE, batch.updates)
+            driver.executemany(_UPDATE, batch.updates)
         if appended := [event for _, event, _ in new] + batch.events:
-            db.execute(_APPEND, appended)
+            driver.executemany(_APPEND, appended)
         if batch.counters:
-            db.execute(_SET_COUNTER, [{"counter": name, "value": v} for name, v in batch.counters.items()])
+            driver.executemany(
+                _SET_COUNTER, [{"counter": name, "value": v} for name, v in batch.counters.items()]
+            )
         for kind, name, paused in batch.pauses:
             db.execute(pauses.delete().where(pauses.c.kind == kind, pauses.c.name == name))
             if paused:
@@ -351,10 +366,15 @@ def _connect(path: Path, mode: str = "rw") -> Connection:
     return db
 
 
-@contextmanager
-def _transaction(db: Connection) -> Iterator[Connection]:
+def _driver(db: Connection) -> sqlite3.Connection:
     driver = db.connection.driver_connection
     assert isinstance(driver, sqlite3.Connection)
+    return driver
+
+
+@contextmanager
+def _transaction(db: Connection) -> Iterator[Connection]:
+    driver = _driver(db)
     driver.execute("BEGIN IMMEDIATE")
     try:
         yield db

@@ -3,7 +3,7 @@
 from fieldq.commands.command import Cause, Command, Result, Stop
 from fieldq.commands.desk import Desk
 from fieldq.commands.lifecycle import Mark, State
-from fieldq.commands.orders import Decision, Route
+from fieldq.commands.orders import Decision
 from fieldq.commands.run import Run
 from fieldq.errors import Error, Refusal
 
@@ -22,7 +22,6 @@ async def decide(
     device: str | None = None,
     note: str | None = None,
     by: str | None = None,
-    route: Route | None = None,
 ) -> Result:
     """The command's result once the decision is stored. Raises Refusal."""
     store = desk.journal.store
@@ -37,7 +36,6 @@ async def decide(
     if command.state in _ALREADY[decision]:
         return command.told | {"duplicate": True}
     _check(command, run, decision)
-    command.route = command.route or route
     _apply(desk, run or desk.track(command), decision, {"decision": decision, "by": by, "note": note})
     await store.ask(lambda database: None)
     return command.told

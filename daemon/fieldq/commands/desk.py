@@ -216,7 +216,7 @@ class Desk:
             self._reject(order, refusal, answer)
         elif not self._store.readable:
             self._looked_up(order, refusal, answer, self._store.refusal())
-        elif self._lookups >= MAX_LOOKUPS:
+        elif self._lookups >= MAX_LOOKUPS and not order.awaited:
             self._refused(order, refusal)
         else:
             self._lookups += 1
@@ -251,7 +251,7 @@ class Desk:
         answer(result | {"duplicate": True})
 
     def _reject(self, order: Order, refusal: Refusal, answer: Answer) -> None:
-        if self._refused(order, refusal):
+        if self._refused(order, refusal) or order.awaited:
             answer(rejection(order.effective_key, order.device, rfc3339(self.clock.wall()), refusal))
 
     def _take_repeats(self, key: str) -> None:

@@ -53,7 +53,9 @@ class Lane:
         self._criticals_arriving: list[Run] = []
         self._priorities: Counter[int] = Counter()
         self._alarm = Alarm(loop, self.review)
-        self._shown: list[str] = []
+        self.missed_stop: str | None = None
+        """The key of the latest critical action, if it has ended and surely did not run whole."""
+        self._shown: tuple[list[str], str | None] = [], None
 
     def __len__(self) -> int:
         return len(self.urgent) + len(self.waiting)
@@ -137,6 +139,9 @@ class Lane:
             if self.attached:
                 self.host.meter.completed += 1
         run.end(note)
+        if command.critical and not run.outdated:
+            missed = command.state in (State.FAILED, State.PARTIAL, State.EXPIRED)
+            self.missed_stop = command.key if missed else None
         if self.keeps(run):
             self.holds.doubts[command.key] = run
             for other in self.holds.surplus(self.device):
@@ -256,8 +261,8 @@ class Lane:
             self.host.wake()
         for run in self.urgent:
             self._is_past(self._overdue_at(run))
-        if (unresolved := self.unresolved()) != self._shown:
-            self._shown = unresolved
+        if (shown := (self.unresolved(), self.missed_stop)) != self._shown:
+            self._shown = shown
             self._changed()
 
     def _review_head(self, run: Run) -> bool:

@@ -56,6 +56,8 @@ class Order:
     """The same, in wall time."""
     by: str | None = None
     route: Route | None = None
+    awaited: bool = False
+    """Its sender waits on a connection, so it hears of a refusal even in a flood."""
     refusal: Refusal | None = None
     """What its front end found wrong with it. A repeat of a known key still gets that command's state."""
     spare_key: str = field(default_factory=lambda: f"auto-{uuid.uuid4().hex}")

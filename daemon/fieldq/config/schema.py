@@ -223,7 +223,7 @@ class MetricsSpec(TypedDict, total=False):
 
 @section
 class StorageSpec(TypedDict, total=False):
-    max_bytes: A[int, s.size("64KiB"), doc("Limit of the command store. Default: 512MiB.", alias="max_size")]
+    max_bytes: A[int, s.size("64KiB"), doc("Limit of the command store. Default: 2GiB.", alias="max_size")]
     retention_s: A[s.Lifetime, doc("Running time for which finished keys are kept. Default: 7d.")]
 
 

@@ -13,6 +13,7 @@ import socket
 import struct
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from pydantic_core import to_json
 
@@ -144,7 +145,7 @@ class ControlSocket:
         results: asyncio.Queue[Payload] = asyncio.Queue()
         unwatch = gateway.watch(order.effective_key, results.put_nowait)
         try:
-            gateway.submit(order, results.put_nowait)
+            gateway.submit(replace(order, awaited=True), results.put_nowait)
             # In a flood of refusals, some are only counted.
             result = await asyncio.wait_for(results.get(), _PATIENCE_S)
             while not result["final"]:

@@ -12,7 +12,7 @@ from fieldq.commands.database import Contents, Database
 from fieldq.commands.decisions import decide
 from fieldq.commands.desk import WITHDRAWN, Desk
 from fieldq.commands.journal import Journal
-from fieldq.commands.orders import Decision, Order, Route
+from fieldq.commands.orders import Decision, Order
 from fieldq.commands.recovery import recover
 from fieldq.commands.store import Change, Runner, Store, WriterThread
 from fieldq.errors import Error, Refusal, suggest
@@ -147,9 +147,8 @@ class Gateway:
         device: str | None = None,
         note: str | None = None,
         by: str | None = None,
-        route: Route | None = None,
     ) -> Result:
-        return await decide(self._desk, key, decision, device, note, by, route)
+        return await decide(self._desk, key, decision, device, note, by)
 
     def reject(self, key: str | None, device: str | None, refusal: Refusal) -> Result | None:
         """The answer to a request that a front end cannot use. None if it should only be counted."""
@@ -181,7 +180,8 @@ class Gateway:
                 raise Refusal(refusal.error, refusal.detail, refusal.retry_after_s)
             read = Read(self._floor.stations[ask.device], ask, answer)
         except Refusal as refusal:
-            if self._count_refusal("read", None if ask.id is None else str(ask.id), ask.device, refusal):
+            request_id = None if ask.id is None else str(ask.id)
+            if self._count_refusal("read", request_id, ask.device, refusal) or ask.awaited:
                 answer(read_result(ask, self.clock.wall(), "rejected", refusal))
             return lambda: None
         read.start()
@@ -190,7 +190,7 @@ class Gateway:
     async def read_now(self, ask: Ask) -> Payload:
         """The read's result. Cancelling the wait gives the read up."""
         results: asyncio.Queue[Payload] = asyncio.Queue()
-        give_up = self.read(ask, results.put_nowait)
+        give_up = self.read(replace(ask, awaited=True), results.put_nowait)
         try:
             return await results.get()
         finally:
@@ -248,7 +248,10 @@ class Gateway:
         if (station := self._floor.stations.get(device)) is None:
             return None
         state = "paused" if station.paused else station.health.presence.value
-        status: Payload = {"state": state, "unresolved": self._desk.lane(device).unresolved()}
+        lane = self._desk.lane(device)
+        status: Payload = {"state": state, "unresolved": lane.unresolved()}
+        if lane.missed_stop:
+            status["missed_critical"] = lane.missed_stop
         return status | {"detail": station.health.detail} if state == "offline" else status
 
     def line_down(self, device: str) -> bool:

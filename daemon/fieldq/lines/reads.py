@@ -52,6 +52,8 @@ class Ask:
     ttl_s: float | None = None
     terse: bool = False
     """A result that is `done` has only `state` and `values`."""
+    awaited: bool = False
+    """Its sender waits on a connection, so it hears of a refusal even in a flood."""
     refusal: Refusal | None = None
     """What its front end found wrong with it."""
 

@@ -92,9 +92,8 @@ class Station:
         if now < self.rest_until and ranks:
             self._alarm.set(self.rest_until)
             return 0
-        ready_at = max(health.probe_at, self._waiting_until)
-        if now < ready_at and ranks:
-            self._alarm.set(ready_at)
+        if (now < health.probe_at or now < self._waiting_until) and ranks:
+            self._alarm.set(max(health.probe_at, self._waiting_until))
             return ranks & URGENT if self._may_jump(ranks & URGENT, now) else 0
         return ranks
 
@@ -141,7 +140,10 @@ class Station:
         transaction.job.done(transaction, reply)
         if health.presence is not before:
             self._presence_changed(before, now)
-        self.worker.arbiter.waiting[self] = None
+        if self.queue.ranks or self.commands.active or health.presence is Presence.OFFLINE:
+            self.worker.arbiter.waiting[self] = None
+        else:
+            self.worker.arbiter.waiting.pop(self, None)
 
     def heard_late(self, transaction: Transaction, reply: Reply, certain: bool) -> None:
         if not isinstance(reply, Fault) or reply.shows_life:
@@ -195,7 +197,11 @@ class Station:
             _abandon(transaction, error, detail)
 
     def wake(self) -> None:
-        self._alarm.set(0.0)
+        if self.worker.current:
+            # The worker looks at all that wait when its transaction ends.
+            self.worker.arbiter.waiting[self] = None
+        else:
+            self._alarm.set(0.0)
 
     def wake_at(self, when: float) -> None:
         self._alarm.set(when)

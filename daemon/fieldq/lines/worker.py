@@ -122,7 +122,7 @@ class LineWorker:
         """False when there is nothing to do until the next wake-up."""
         now = self._now()
         link, wire = self.connection.link, self.wire
-        choice = self.arbiter.pick(now)
+        choice = self.arbiter.pick(now) if self.arbiter.waiting else None
         if choice is None:
             self._wanted_since = math.inf
             if link and self.line.close_idle_s != NEVER:
@@ -135,10 +135,11 @@ class LineWorker:
         if rank & COMMANDS or wire.echo:
             # A write must not go into a closed socket, nor any request into bytes that are still coming.
             wire.drain(link)
-        ready_at = max(self.connection.usable_at, self._rest_until, self._quiet_at(now, rank))
-        if now < ready_at:
-            self._alarm.set(ready_at)
-            return False
+        if now < wire.quiet_at or now < self.connection.usable_at or now < self._rest_until:
+            ready_at = max(self.connection.usable_at, self._rest_until, self._quiet_at(now, rank))
+            if now < ready_at:
+                self._alarm.set(ready_at)
+                return False
         transaction = station.take(rank, now)
         if transaction is None:
             return not station.keeps_line(rank, now)

@@ -173,7 +173,9 @@ def raw_number(point: Point, value: object) -> int | float:
         raise refusal(point, f"takes a number, not {spell(value)}")
     if not abs(value) < 2**1024:
         raise refusal(point, f"takes a finite number, not {spell(value)}")
-    steps = (exact(value) - Fraction(point.offset)) / Fraction(point.scale)
+    steps = exact(value)
+    if point.offset or point.scale != 1:
+        steps = (steps - Fraction(point.offset)) / Fraction(point.scale)
     return _raw_float(point, value, steps) if point.type in FLOATS else _raw_whole(point, value, steps)
 
 
@@ -208,7 +210,7 @@ def _raw_whole(point: Point, value: int | float, steps: Fraction) -> int:
     blur = math.ulp(value) / abs(float(point.scale)) if isinstance(value, float) else 0
     # A sender's arithmetic leaves dust, as in 0.30000000000000004.
     whole = abs(steps - raw) <= (min(max(4 * blur, 1e-9), 0.01) if blur else 0)
-    check_limits(point, value_of(point, raw) if whole else exact(value))
+    check_limits(point, value_of(point, raw) if whole and blur else exact(value))
     _in_range(point, raw, value)
     if not whole:
         below, above = sorted((value_of(point, math.floor(steps)), value_of(point, math.ceil(steps))))

@@ -91,6 +91,7 @@ class Daemon:
         # What exists by now lasts, and need not be looked at in every collection.
         gc.collect()
         gc.freeze()
+        gc.set_threshold(3000)
         gateway.start()
         log.info("gateway %s is ready: %s", gateway.plant.gateway, self._summary())
         notify("READY=1", f"STATUS={self._summary()}", patience_s=_READY_PATIENCE_S)

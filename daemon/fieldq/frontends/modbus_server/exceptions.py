@@ -45,8 +45,3 @@ def code_of(gateway: Gateway, result: Payload, invalid: Code) -> int:
         return Code.NO_PATH
     never_had_its_turn = result["state"] in ("expired", "cancelled") and status["state"] != "offline"
     return Code.BUSY if never_had_its_turn else Code.NO_RESPONSE
-
-
-def unanswered_refusals(gateway: Gateway) -> int:
-    """It rises when the gateway, in a flood, refuses a request without calling back."""
-    return gateway.refusals["only_counted"]

@@ -8,7 +8,7 @@ from struct import Struct
 
 from fieldq.errors import Error, Refusal
 from fieldq.frontends.modbus_server.connection import Connection, Request
-from fieldq.frontends.modbus_server.exceptions import Code, code_of, exception, unanswered_refusals
+from fieldq.frontends.modbus_server.exceptions import Code, code_of, exception
 from fieldq.frontends.modbus_server.writes import Writes
 from fieldq.gateway import Gateway
 from fieldq.gateway.hub import Payload
@@ -34,7 +34,7 @@ def _ask(device: str, pdu: bytes, ttl_s: float) -> Ask | None:
     function, start, count = _READ.unpack(pdu)
     table, most = _READS[function]
     raw = RawRange(table, start, count)
-    return Ask(device, None, raw=raw, ttl_s=ttl_s, terse=True) if 1 <= count <= most else None
+    return Ask(device, None, raw=raw, ttl_s=ttl_s, terse=True, awaited=True) if 1 <= count <= most else None
 
 
 class FrontDoor:
@@ -104,9 +104,8 @@ class FrontDoor:
         if len(pending) >= self._config.max_pending:
             return Code.BUSY
         pending.add(request)
-        unanswered = unanswered_refusals(gateway)
         request.give_up = gateway.read(ask, partial(self._was_read, request))
-        return Code.BUSY if unanswered != unanswered_refusals(gateway) else None
+        return None
 
     def _was_read(self, request: Request, result: Payload) -> None:
         function = request.pdu[0]

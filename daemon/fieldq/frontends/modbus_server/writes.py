@@ -16,7 +16,7 @@ from fieldq.commands.lifecycle import State
 from fieldq.commands.orders import Kind, Order
 from fieldq.errors import Refusal
 from fieldq.frontends.modbus_server.connection import Connection, Request
-from fieldq.frontends.modbus_server.exceptions import Code, code_of, exception, unanswered_refusals
+from fieldq.frontends.modbus_server.exceptions import Code, code_of, exception
 from fieldq.gateway import Gateway
 from fieldq.gateway.hub import Payload
 from fieldq.plant import Server
@@ -119,7 +119,7 @@ class Writes:
     def _submit(self, request: Request, content: Content) -> None:
         gateway, connection = self._gateway, request.connection
         ttl_s, by = self._config.request_ttl_s, str(connection.peer)
-        order = Order(content[1], SOURCE, pdu=request.pdu, kind=Kind.MODBUS, ttl_s=ttl_s, by=by)
+        order = Order(content[1], SOURCE, pdu=request.pdu, kind=Kind.MODBUS, ttl_s=ttl_s, by=by, awaited=True)
         latest = connection.latest
         ids_change = latest is not None and latest.transaction_id != request.transaction_id
         write = _Write(content, order.effective_key, self._loop.time(), ids_change)
@@ -128,11 +128,7 @@ class Writes:
         self._wait(request, write)
         changed = partial(self._changed, write)
         write.unwatch = gateway.watch(write.key, changed)
-        unanswered = unanswered_refusals(gateway)
         gateway.submit(order, changed)
-        if unanswered != unanswered_refusals(gateway):
-            self._drop(write)
-            self._tell(write, exception(request.pdu[0], Code.BUSY))
 
     def _idempotent(self, order: Order) -> bool:
         try:

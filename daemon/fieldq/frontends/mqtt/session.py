@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import aiomqtt
+from paho.mqtt.client import PUBACK, PUBLISH, MQTTMessage
 from paho.mqtt.client import Client as Paho
-from paho.mqtt.client import MQTTMessage
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -145,9 +145,13 @@ class Session(aiomqtt.Client):
         if self._linger:
             self._linger.cancel()
             self._linger = None
-        if self._batch:
-            batch, self._batch = self._batch, bytearray()
-            self._client._out_packet.append(_raw_packet(batch))  # type: ignore[arg-type]
+        # What paho has queued shares the system call. It must see its own DISCONNECT go, though.
+        queued, parts = self._client._out_packet, [self._batch]
+        while queued and queued[-1]["command"] & 0xF0 in (PUBLISH, PUBACK) and not queued[-1]["pos"]:
+            parts.append(bytearray(queued.pop()["packet"]))
+        if data := b"".join(reversed(parts)):
+            self._batch.clear()
+            queued.append(_raw_packet(data))  # type: ignore[arg-type]
         if not self.blocked:
             self._write()
 
@@ -238,6 +242,6 @@ class Session(aiomqtt.Client):
             self._connected.exception()
 
 
-def _raw_packet(data: bytearray) -> dict[str, Any]:
+def _raw_packet(data: bytes) -> dict[str, Any]:
     """Whole packets, for paho to write as they are."""
     return {"command": 0, "mid": 0, "qos": 0, "pos": 0, "to_process": len(data), "packet": data, "info": None}
