@@ -41,7 +41,7 @@ def fill(folder, rows):
             db.execute(
                 "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :rows) "
                 "INSERT INTO commands SELECT i, 'key-' || i, 'oven', :digest, :body, 'confirmed', :progress, "
-                "CAST(replace(:result, 'KEY', 'key-' || i) AS BLOB), 1e6 + i, 3 * i FROM n",
+                "CAST(replace(:result, 'KEY', 'key-' || i) AS BLOB), i, 0, 3 * i FROM n",
                 values,
             )
             db.execute(

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.harness import Rig, make_certificates
+from tests.harness.installs import executable  # noqa: F401
 
 
 @pytest.fixture

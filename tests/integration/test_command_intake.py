@@ -95,6 +95,13 @@ def test_retained_requests_are_refused(rig, protocol):
     assert oven.writes == []
 
 
+def test_a_refusal_bears_an_escaped_key_and_a_refused_decision_says_so(rig):
+    run_oven(rig)
+    assert rig.mqtt.result(rig.mqtt.command("oven", key="größe/1", point="dose"))["error"] == "Invalid"
+    rig.mqtt.publish(rig.mqtt.topic("oven", "resolve"), {"key": "none", "decision": "executed"})
+    assert rig.mqtt.result("none", "rejected")["request"] == "resolve"
+
+
 def test_the_broker_keeps_no_command_for_a_daemon_that_is_down(rig):
     oven = run_oven(rig)
     rig.daemon.kill()

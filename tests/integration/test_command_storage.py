@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from fieldq.control_socket import call
 from fieldq_sim import Device
 from tests.harness import require, wait_for
 from tests.harness.plants import device_on, dose
@@ -130,6 +131,18 @@ def test_the_store_keeps_within_max_size_and_takes_commands_again_once_purged(ri
     daemon.write_config(daemon.config)
     daemon.start()
     dose_until_accepted(rig)
+
+
+def test_results_that_no_broker_takes_do_not_fill_the_store_for_good(rig):
+    _, daemon = launch(rig, Device(), storage={"max_size": "100KiB", "retention": "1s"})
+    rig.broker.kill()
+
+    def write(key):
+        command = {"key": key, "point": "dose", "value": 1, "by": "x" * 200}
+        return list(call(daemon.state_dir, "command", device="oven", command=command))[-1]["error"]
+
+    assert "StorageError" in (write(f"k{number}") for number in range(1000))
+    wait_for(lambda: write("afterwards") is None)
 
 
 def test_a_key_is_forgotten_after_the_retention_unless_it_holds_commands(rig):

@@ -367,11 +367,10 @@ def test_refusals_past_the_stated_rate_are_only_counted(world):
         world.submit(Order("oven", "test"), answers.append)
     world.run(0.1)
     assert (len(answers), world.gateway.refusals["only_counted"]) == (10_000, 500)
-    world.submit(Order("oven", "test", awaited=True), answers.append)
     for _ in range(500):
-        world.submit(Order("oven", "test"), lambda _: None)
-    world.submit(Order("oven", "test", awaited=True), answers.append)
-    assert len(answers) == 10_002
+        world.submit(Order("oven", "test", awaited=True), answers.append)
+    world.run(0.1)
+    assert len(answers) == 10_500
 
 
 def test_a_stop_that_never_got_through_stays_in_the_status_until_the_next(world):
@@ -382,3 +381,26 @@ def test_a_stop_that_never_got_through_stays_in_the_status_until_the_next(world)
     world.field.reachable = True
     assert last(send(world, action="stop")) == ("confirmed",)
     assert "missed_critical" not in world.gateway.device_status("oven")
+
+
+def test_copies_of_a_stop_do_not_keep_the_next_one_out(world):
+    unplug(world)
+    for _ in range(16):
+        send(world, action="stop", then=0.01)
+    start = send(world, "run", then=0.01)
+    stop = send(world, action="stop", then=0.01)
+    world.field.reachable = True
+    world.run(2)
+    assert (last(start, "error"), last(stop), start.tries) == (
+        ("cancelled", "Superseded"),
+        ("confirmed",),
+        [],
+    )
+
+
+def test_a_stream_of_setpoints_moves_the_machine_on_a_slow_disk(world):
+    world.disk.mode = "slow"
+    stream = [send(world, "speed", kind=Kind.SETPOINT, then=0.02) for _ in range(100)]
+    assert sum(bool(sent.tries) for sent in stream) >= 5
+    world.run(1)
+    assert last(stream[-1]) == ("confirmed",)

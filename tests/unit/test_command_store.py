@@ -105,7 +105,7 @@ def steps_of_each_query(folder, rows):
             lambda: not database.listing("pump", [], 50),
             lambda: not database.listing("oven", ["failed"], 50),
             lambda: database.undelivered(100, 200),
-            lambda: database.purge(1e9, 10**9),
+            lambda: database.purge(1e9, 1e9, 10**9),
         ):
             steps.clear()
             assert query()

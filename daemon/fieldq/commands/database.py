@@ -29,7 +29,7 @@ _PURGE_BATCH = 200
 # How many commands a filtered listing looks at, so that it cannot keep commands waiting for the thread.
 _LISTING_REACH = 10_000
 
-_PROGRESS = ["state", "progress", "result", "keep_until", "last_event"]
+_PROGRESS = ["state", "progress", "result", "ended_s", "last_event"]
 
 
 def _sql(statement: ClauseElement, columns: list[str] | None = None) -> str:
@@ -179,7 +179,7 @@ class Database:
             query = query.where(commands.c.device.concat("") == device)
         if states:
             query = query.where(commands.c.state.in_(states))
-        parts = (commands.c.seq.in_(candidates), commands.c.keep_until.is_(None))
+        parts = (commands.c.seq.in_(candidates), commands.c.ended_s.is_(None))
         with self._failures():
             rows = {
                 r["seq"]: r for part in parts for r in self._connection.execute(query.where(part)).mappings()
@@ -194,17 +194,27 @@ class Database:
         with self._failures():
             return _described(row) | {"events": list(map(json.loads, self._connection.scalars(query)))}
 
-    def purge(self, running_s: float, delivered: int) -> bool:
-        """Deletes a few commands that are past their time. True if there may be more."""
-        due = select(commands.c.seq, commands.c.last_event).where(commands.c.keep_until < running_s)
+    def purge(self, ended_before: float, brief_ended_before: float, delivered: int) -> bool:
+        """Deletes a few commands that are past their time. True if there may be more.
+
+        One whose result the broker lacks is kept on, but only while there is room: with no broker at all,
+        the store would fill up for good.
+        """
+        oldest = (
+            select(commands.c.seq, commands.c.last_event).order_by(commands.c.ended_s).limit(_PURGE_BATCH)
+        )
+        queries = (
+            oldest.where(commands.c.ended_s < ended_before),
+            oldest.where(commands.c.ended_s < brief_ended_before, schema.BRIEF),
+        )
         with self._failures():
-            rows = self._connection.execute(due.order_by(commands.c.keep_until).limit(_PURGE_BATCH))
-            gone = [seq for seq, last_event in rows if last_event <= delivered]
+            rows = (row for query in queries for row in self._connection.execute(query))
+            gone = {seq for seq, last_event in rows if last_event <= delivered or self.no_room}
             if gone:
                 with _transaction(self._connection) as db:
                     db.execute(events.delete().where(events.c.seq.in_(gone)))
                     db.execute(commands.delete().where(commands.c.seq.in_(gone)))
-        return len(gone) == _PURGE_BATCH
+        return len(gone) >= _PURGE_BATCH
 
     def look_for_room(self, reserved_bytes: int) -> None:
         with self._failures():
@@ -327,7 +337,7 @@ class Database:
 
     def _contents(self, db: Connection) -> Contents:
         counts = {name: value for name, value in db.execute(select(counters))}  # noqa: C416
-        unfinished = db.execute(select(commands).where(commands.c.keep_until.is_(None))).mappings()
+        unfinished = db.execute(select(commands).where(commands.c.ended_s.is_(None))).mappings()
         return Contents(
             sorted(map(dict, unfinished), key=lambda row: row["seq"]),
             db.scalar(select(func.max(commands.c.seq))) or 0,

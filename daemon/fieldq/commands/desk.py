@@ -17,6 +17,7 @@ from fieldq.commands.markers import Markers
 from fieldq.commands.orders import Kind, Order, writes_of
 from fieldq.commands.rounds import Admit
 from fieldq.commands.run import Run
+from fieldq.commands.superseding import make_room_for_critical
 from fieldq.errors import Error, Refusal, suggest
 from fieldq.plant import Priority
 from fieldq.scheduling.queue import queue_full
@@ -151,6 +152,8 @@ class Desk:
         if refusal := self.closed_because.get(command.device):
             raise Refusal(refusal.error, refusal.detail, refusal.retry_after_s)
         capacity = CRITICAL_ROOM if command.critical else lane.host.device.queue.command_capacity
+        if command.critical and lane.load(critical=True) >= capacity:
+            make_room_for_critical(lane)
         if lane.load(command.critical) >= capacity:
             raise queue_full("commands", capacity, lane.host.meter.drain_rate())
         if command.kind is Kind.MODBUS and lane.held():

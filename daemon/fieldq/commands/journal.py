@@ -4,7 +4,6 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from pydantic_core import to_json
 
@@ -185,15 +184,12 @@ class Journal:
         else:
             brief = self._brief(command) | {"writes_done": result["writes_done"]}
             event = self._event(command, False, brief | (note or {}))
-        retention_s = self.retention_s
-        if command.kind is not Kind.COMMAND:
-            retention_s = min(retention_s, KEYLESS_RETENTION_S)
         row = {
             "where_seq": command.seq,
             "state": command.state.value,
             "progress": command.progress(),
             "result": event["payload"] if news else to_json(result),
-            "keep_until": None if keep else self.running_s + retention_s,
+            "ended_s": None if keep else self.running_s,
             "last_event": command.last_event,
         }
         return event, row
@@ -219,6 +215,7 @@ class Journal:
             "device": command.device,
             "digest": command.digest,
             "body": command.body(),
+            "brief": command.kind is not Kind.COMMAND,
         }
 
     def _tell(self, command: Command, result: Result, event: Row, news: bool) -> None:
@@ -246,15 +243,20 @@ class Journal:
             return
         if self.running_s - self._running_saved_s >= _SAVE_RUNNING_TIME_EVERY_S:
             self.save_counters()
-        purge = partial(_purge_and_measure, self.running_s, self._delivered_saved, self.store.reserved_bytes)
+        limits = (
+            self.running_s - self.retention_s,
+            self.running_s - KEYLESS_RETENTION_S,
+            self._delivered_saved,
+        )
+        reserved_bytes = self.store.reserved_bytes
+
+        def purge(database: Database) -> bool:
+            more = database.purge(*limits)
+            database.look_for_room(reserved_bytes)
+            return more
+
         self.store.submit(Query(purge, self._purged))
 
     def _purged(self, more: bool | Refusal) -> None:
         pause_s = _PURGE_PAUSE_S if more is True else min(_PURGE_EVERY_S, max(self.retention_s / 2, 0.5))
         self._purge_alarm.set(self._clock.now() + pause_s)
-
-
-def _purge_and_measure(running_s: float, delivered: int, reserved_bytes: int, database: Database) -> bool:
-    more = database.purge(running_s, delivered)
-    database.look_for_room(reserved_bytes)
-    return more

@@ -70,8 +70,9 @@ class Lane:
     # Commands coming and going
 
     def load(self, critical: bool) -> int:
-        urgent = len(self.urgent) + len(self._criticals_arriving)
-        return urgent if critical else len(self) + len(self.arriving) - urgent
+        if critical:
+            return len(self.urgent) + sum(not run.command.stop for run in self._criticals_arriving)
+        return len(self.waiting) + len(self.arriving) - len(self._criticals_arriving)
 
     def expect(self, run: Run) -> None:
         self.arriving[run] = None

@@ -18,6 +18,7 @@ from fieldq.scheduling.jobs import Host
 
 # Later than this after the first send, someone may have changed the value at the machine.
 RESEND_TIMEOUTS = 3
+MAX_RESENDS = 3
 _READ_BACK_PATIENCE_S = 10.0
 _CHAIN_PATIENCE_S = 0.5
 _FIRST_PAUSE_S = 0.05
@@ -81,16 +82,17 @@ class Procedure:
         resend_until = self._command.sent_at + RESEND_TIMEOUTS * timeout_s
         give_up_at = max(resend_until, self._now() + _READ_BACK_PATIENCE_S)
         not_before = 0.0
-        while True:
+        for resends in range(MAX_RESENDS + 1):
             yield from self._read_back(index, not_before, give_up_at)
-            if self._marks[index] is not Mark.DOUBT or self._now() >= resend_until:
+            if self._marks[index] is not Mark.DOUBT or self._now() >= resend_until or resends == MAX_RESENDS:
                 return
+            began = max(self._now(), not_before)
             reply = yield from self._send(index, not_before, resend_until)
             yield from self._verify(index, reply)
             if not isinstance(reply, Fault) or _refused_for_good(reply):
                 return
-            # A device that fails at once must not be asked again at once, over and over.
-            not_before = self._now() + timeout_s / 2 * (reply.code is not None)
+            # A device that fails at once must not be asked again at once.
+            not_before = began + timeout_s / 2
 
     def _all_at_any_cost(self) -> Steps:
         writes, marks = self._command.writes, self._marks
@@ -151,6 +153,8 @@ class Procedure:
             if isinstance(register, Fault):
                 preface = "The register could not be read, so nothing was written. "
                 self._command.failure = cause_of(register, preface)
+                if _refused_for_good(register) and self._marks[index] in _UNSENT:
+                    self._marks[index] = Mark.FAILED
                 return register
             before = register
             give_up_at = min(give_up_at, self._now() + self._host().device.gap_s + _CHAIN_PATIENCE_S)

@@ -22,6 +22,7 @@ metadata = MetaData()
 
 USUAL_STATES = ("accepted", "sending", "confirmed")
 # SQLite uses a partial index only for a query that repeats its condition word for word.
+BRIEF = text("brief = 1")
 UNUSUAL = text(f"state NOT IN {USUAL_STATES}")
 
 commands = Table(
@@ -37,9 +38,12 @@ commands = Table(
     Column("progress", LargeBinary, nullable=False),
     Column("result", LargeBinary, nullable=False),
     # In running time, which no clock step moves. NULL while it is unfinished or waits for a person.
-    Column("keep_until", Float),
+    Column("ended_s", Float),
+    # No sender has its key, so it is kept for a shorter time.
+    Column("brief", Boolean, nullable=False),
     Column("last_event", Integer, nullable=False),
-    Index("commands_by_keep_until", "keep_until"),
+    Index("commands_by_end", "ended_s"),
+    Index("brief_commands_by_end", "ended_s", sqlite_where=BRIEF),
     Index("commands_by_device", "device"),
     Index("unusual_commands", "seq", sqlite_where=UNUSUAL),
 )

@@ -3,13 +3,14 @@
 from typing import TYPE_CHECKING
 
 from fieldq.commands.command import Command, Stop
-from fieldq.commands.lifecycle import State
+from fieldq.commands.lifecycle import Mark, State
 from fieldq.commands.orders import Kind
 from fieldq.errors import Error
 
 if TYPE_CHECKING:
     from fieldq.commands.lane import Lane
 
+_SPARE_ARMED_S = 1.0
 _NEWER_VALUE = Stop(State.CANCELLED, Error.SUPERSEDED, "A newer value for the point came.")
 
 
@@ -40,9 +41,24 @@ def overtake(lane: "Lane", critical: Command) -> None:
                 lane.let_go(run)
 
 
+def make_room_for_critical(lane: "Lane") -> None:
+    """Copies of one stop must not keep the next one out: it would then cancel nothing."""
+    runs = [run for run in lane if run.command.may_skip_storage and not run.command.stop]
+    for position, run in enumerate(runs):
+        twins = (
+            later.command for later in runs[position + 1 :] if later.command.action == run.command.action
+        )
+        if not run.started and (twin := next(twins, None)):
+            lane.interrupt(run, overtaken_by(twin))
+            return
+
+
 def replace_setpoint(lane: "Lane", newer: Command) -> None:
     for run in list(lane.waiting):
         other = run.command
+        # On a slow disk each value of a stream would be cancelled while its `sending` was being stored.
+        if Mark.ARMED in other.marks and lane.clock.now() < other.sent_at + _SPARE_ARMED_S:
+            continue
         if (
             other.kind is Kind.SETPOINT
             and other is not newer

@@ -54,9 +54,12 @@ def parse(payload: bytes) -> Document:
 
 def glimpse(payload: bytes, field: str) -> str | None:
     """A key or id in a payload that cannot be used, so that its sender can match the refusal."""
-    pattern = rb'"%b"\s{0,8}:\s{0,8}"([^"\\\x00-\x1f]{1,%d})"' % (field.encode(), MAX_NAME)
-    found = re.search(pattern, payload[:MAX_PAYLOAD_BYTES]) or re.search(pattern, payload[-1024:])
-    return found[1].decode(errors="replace") if found else None
+    pattern = rb'"%b"\s{0,8}:\s{0,8}("(?:[^"\\]|\\.){1,%d}")' % (field.encode(), 12 * MAX_NAME)
+    found = re.search(pattern, payload[:MAX_PAYLOAD_BYTES]) or re.search(pattern, payload[-4096:])
+    try:
+        return _text({field: json.loads(found[1])}, field) if found else None
+    except (ValueError, Refusal):
+        return None
 
 
 def order(

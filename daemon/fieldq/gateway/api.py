@@ -247,7 +247,7 @@ class Gateway:
         """None for a device that is not in the config."""
         if (station := self._floor.stations.get(device)) is None:
             return None
-        state = "paused" if station.paused else station.health.presence.value
+        state = "paused" if self._floor.is_paused(station.device) else station.health.presence.value
         lane = self._desk.lane(device)
         status: Payload = {"state": state, "unresolved": lane.unresolved()}
         if lane.missed_stop:

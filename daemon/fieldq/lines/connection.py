@@ -34,8 +34,10 @@ class Connection:
         self.problem: str | None = None
         """Why the last attempt to open it failed."""
         self.usable_at = 0.0
-        self.worked = False
-        """A device has answered on this link."""
+        self.answers = 0
+        """How many requests have been answered on this link."""
+        self.hang_ups = 0
+        """How many links in a row the other end has closed right after their first answer."""
         self.opened = 0
 
     def open(self, urgent: bool) -> None:
@@ -52,7 +54,7 @@ class Connection:
         if link := self.link:
             self.link = None
             link.close()
-            self._back_off(reset=self.worked or paced)
+            self._back_off(reset=self.answers > 0 or paced)
 
     def _back_off(self, reset: bool) -> None:
         self._delay_s = 0.0 if reset else min(max(2 * self._delay_s, _FIRST_DELAY_S), _MAX_DELAY_S)
@@ -77,7 +79,7 @@ class Connection:
         else:
             if self.problem or not self.opened:
                 self._log.say(now(), logging.INFO, f"{self._line.endpoint} is open")
-            self.link, self.problem, self.worked = link, None, False
+            self.link, self.problem, self.answers = link, None, 0
             self.opened += 1
             self.usable_at = now() + self._line.connect_delay_s
             link.watch(self._readable)

@@ -76,6 +76,7 @@ class Station:
         self.silent_reads: set[bytes] = set()
         """Requests of reads on demand that got no answer the last time."""
         self._waiting_until = 0.0
+        self._waiter: Transaction | None = None
 
     # What the line asks
 
@@ -258,12 +259,12 @@ class Station:
         if not urgent or now >= self._waiting_until:
             return True
         transaction = self.commands.next(urgent & -urgent)
-        return transaction is None or transaction.request.writes
+        return transaction is None or transaction.request.writes or transaction is not self._waiter
 
     def _get_in_step(self, wanted: Transaction, now: float) -> Transaction | None:
         """A late reply could be taken for the wanted one."""
         self._probing = True
-        step = self.prober.clear_way(wanted.request, now)
+        step = self.prober.clear_way(wanted.request, now, wanted.job.priority is Priority.CRITICAL)
         if isinstance(step, Request):
             return self._probe(step, now)
         if isinstance(step, Fault):
@@ -272,9 +273,10 @@ class Station:
             else:
                 _abandon(wanted, step.error, step.detail)
         elif now < step:
-            self._waiting_until = step
+            self._waiting_until, self._waiter = step, wanted
         else:
             self.worker.wire.framer.forget(wanted.request.unit)
+            self._waiting_until = 0.0
         return None
 
     def _probe_for_life(self, now: float) -> Transaction:

@@ -34,6 +34,9 @@ _NOISE_PATIENCE_S = 0.05
 _LONGEST_FRAME = 256
 _REST_AFTER_CRASH_S = 0.5
 _WEDGED_AFTER_S = 5.0
+_HANG_UP_WITHIN_S = 0.1
+_HANG_UPS_TO_LEARN = 3
+_RETEST_HANG_UPS_EVERY = 1000
 
 
 class LineWorker:
@@ -188,6 +191,8 @@ class LineWorker:
         now = self._now()
         if isinstance(error, OSError):
             why = error.strerror or str(error)
+            if self.line.address and self.connection.answers == 1 and now < self._ended + _HANG_UP_WITHIN_S:
+                self.connection.hang_ups += 1
             if self.current or self.line.transport is Transport.SERIAL:
                 self._log.say(now, logging.WARNING, f"link lost: {why}")
         else:
@@ -218,11 +223,26 @@ class LineWorker:
         if isinstance(reply, Fault):
             self._count_fault(transaction, reply, now)
         else:
-            self._silent, self.connection.worked = 0, True
+            self._answered(now)
         if self.wire.echo and (self.wire.echo.state is Echo.DETECTED) != self._echo_told:
             self._tell_echo(now)
         station.finish(transaction, reply, now)
         self._free()
+
+    def _answered(self, now: float) -> None:
+        """Some devices hang up after each reply. A request that raced with that would be left in doubt."""
+        connection = self.connection
+        self._silent = 0
+        connection.answers += 1
+        if not connection.hang_ups:
+            return
+        if connection.answers > 1:
+            connection.hang_ups = 0
+        elif connection.hang_ups < _HANG_UPS_TO_LEARN or not connection.opened % _RETEST_HANG_UPS_EVERY:
+            self._rest_until = now + _HANG_UP_WITHIN_S
+        else:
+            connection.close(paced=False)
+            self.wire.framer.reset()
 
     def _free(self) -> None:
         self.current = self.transaction = None
@@ -232,7 +252,7 @@ class LineWorker:
 
     def _count_fault(self, transaction: Transaction, fault: Fault, now: float) -> None:
         if fault.trouble is Trouble.EXCEPTION:
-            self._silent, self.connection.worked = 0, True
+            self._answered(now)
             return
         self.wire.framer.errors["link_losses" if fault.trouble is Trouble.LINK else "unanswered"] += 1
         if not self._silent:

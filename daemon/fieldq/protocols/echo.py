@@ -16,6 +16,8 @@ UNDECLARED = "The line hears its own requests, so no write can be confirmed. Set
 _STRAY = b"\0\xff"
 _MAX_STRAY = 8
 _SHORTEST_EXCEPTION = 5
+# So many garbled answers with no trace of their requests are a device's own, not damaged echoes.
+_UNLIKE_IN_A_ROW = 4
 
 
 class Echo(Enum):
@@ -30,10 +32,11 @@ class EchoFilter:
         self.state = Echo.DECLARED if declared else Echo.UNKNOWN
         self._sent = self._held = b""
         self._awaiting = self._removed = False
+        self._unlike = 0
 
     def reset(self) -> None:
         """The link was lost, and the next one may be another adapter."""
-        self._awaiting = False
+        self._awaiting, self._unlike = False, 0
         if self.state is not Echo.DECLARED:
             self.state = Echo.UNKNOWN
 
@@ -70,7 +73,7 @@ class EchoFilter:
         elif request.writes:
             if fault and self.may_have_eaten_reply and not heard:
                 return replace(fault, detail="The reply may be the request's own echo.", maybe_echo=True)
-        else:
+        elif not (request.loops_back and self._removed and not heard):
             self._learn(heard if fault else _before_reply(request, reply, heard), answered=not fault)
             if fault and self.state is Echo.DETECTED:
                 return _with_hint(fault, UNDECLARED)
@@ -104,8 +107,10 @@ class EchoFilter:
             if not _resembles(other, self._sent):
                 self.state = Echo.ABSENT
         # Noise may be a damaged echo. Silence may be a dead socket, and does not outweigh an echo once seen.
-        elif self.state is Echo.UNKNOWN and not other.strip(_STRAY):
-            self.state = Echo.ABSENT
+        elif self.state is Echo.UNKNOWN:
+            self._unlike = 0 if _resembles(other, self._sent) else self._unlike + 1
+            if not other.strip(_STRAY) or self._unlike >= _UNLIKE_IN_A_ROW:
+                self.state = Echo.ABSENT
 
 
 def _before_reply(request: Request, reply: Reply, heard: bytes) -> bytes:

@@ -37,6 +37,8 @@ class Request:
     """Any sign of life will do, so its answer may be an earlier probe's."""
     speculative: bool = False
     """A probe that a healthy device may ignore."""
+    loops_back: bool = False
+    """Some devices answer it with a copy of itself."""
     any_unit: bool = False
     any_transaction_id: bool = False
     text: "TextReply | None" = None

@@ -16,6 +16,8 @@ MASK_WRITE = 22
 # Diagnostics, "return bus message count": it touches no register, and a device without it says so. With
 # the usual 0000 as its data, a count of 0 would look like an echo. A device that minds says so too.
 _MESSAGE_COUNT = bytes.fromhex("08 000B A55A")
+# A read of no registers, to which the standard's answer is exception 3.
+_READ_NOTHING = bytes.fromhex("03 0000 0000")
 _NOT_EXECUTED = (1, 2, 3, 6)
 _EXCEPTIONS = {
     1: "illegal function",
@@ -71,7 +73,9 @@ class ModbusDriver:
                 others.append(self.read_raw(table, start, other))
             elif count == 2:
                 others.append(self.read_raw(table, start, 1))
-        others.append(self._request(_MESSAGE_COUNT, _MESSAGE_COUNT[:3], 5))
+        others.append(replace(self._request(_MESSAGE_COUNT, _MESSAGE_COUNT[:3], 5), loops_back=True))
+        if not reads:
+            others.append(self._request(_READ_NOTHING, bytes([3, 0]), 2))
         return probes + [replace(request, probe=True, speculative=True) for request in others]
 
     def encode(self, point: Point, value: object) -> Write:

@@ -48,7 +48,7 @@ class Prober:
         """A probe for a sign of life. It is a speculative one only if asked for, or if there is no other."""
         return min(self._probes, key=lambda probe: probe.speculative and not speculate, default=None)
 
-    def clear_way(self, wanted: Request, now: float) -> Request | Fault | float:
+    def clear_way(self, wanted: Request, now: float, critical: bool = False) -> Request | Fault | float:
         """A probe to send first, a fault to end `wanted` with, or when to write the late replies off."""
         if self._missed and self._missed[0] == wanted.frame and now < self._since + self._timeout_s:
             fault, self._missed = self._missed[1], None
@@ -66,6 +66,9 @@ class Prober:
         while self._step < len(_DRILL):
             if _DRILL[self._step] is _Step.ANSWER:
                 return like
+            # A stop does not sit out the last silence, unless the device has really been heard to be late.
+            if critical and _DRILL[self._step] is _Step.OUTWAIT and self._since >= self._late_until:
+                break
             if now < (until := self._since + _MARGIN * self._silence_s(_DRILL[self._step])):
                 return until
             self._step += 1

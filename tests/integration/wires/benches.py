@@ -18,12 +18,13 @@ EVERY_FUNCTION = {
 WRITES = {"level": 1.5, "count": 7, "flag": True, "pump": True, "fan": True}
 
 
-def run(rig, **cases):
+def run(rig, executable=None, **cases):
     """A case is a line, or its config, and a device's config."""
     rig.run(
         lines={name: line for name, (line, _) in cases.items()},
         devices={name: {"line": name, **device} for name, (_, device) in cases.items()},
         metrics={"interval": "200ms"},
+        executable=executable,
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from fieldq_sim import Device
+from fieldq_sim import Device, engine, rtu_frame
 from tests.harness import wait_for
 from tests.integration.wires.benches import DOSE, line_metrics, published, run, wait_for_more, write
 
@@ -235,3 +235,41 @@ def test_a_broadcast_reaches_every_unit_is_only_sent_and_is_followed_by_silence(
     record = rig.mqtt.payload("all", "trace")
     assert record["parse_done"] - record["send"] >= 0.1
     assert rig.mqtt.read("all", ["dose"])["state"] == "rejected"
+
+
+def test_a_device_that_hangs_up_after_each_reply_is_polled_and_written(rig):
+    device = oven()
+    line = rig.tcp(device)
+    # The simulator's thread answers before it turns to this.
+    device.on_read = device.on_write = lambda _: engine.loop().call_soon(line.drop_connections)
+    run(rig, oven=(line, QUICK))
+    wait_for_more(lambda: len(published(rig, "oven", "a")), 10)
+    assert [write(rig, "oven", "dose", value)["state"] for value in (1, 2)] == ["confirmed"] * 2
+    assert device.written(20) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "answer", [lambda frame: rtu_frame(1, bytes.fromhex("08 000B A55A")), lambda _: b"\1\x80\1"]
+)
+def test_an_odd_answer_to_function_8_does_not_keep_writes_out(rig, answer):
+    device = oven()
+    device.fault(function=8, rewrite=answer)
+    run(rig, oven=(rig.serial(device), ON_DEMAND | {"timeout": "300ms"}))
+    assert write(rig, "oven", "dose", 5)["state"] == "confirmed"
+    assert device.written(20) == [5]
+
+
+def test_a_write_that_is_echoed_wrongly_is_resent_only_a_few_times(rig):
+    device = oven()
+    device.fault(only="writes", reply=bytes.fromhex("06 001E 0064"))
+    run(
+        rig,
+        oven=(
+            rig.tcp(device),
+            {"points": POINTS | {"speed": DOSE | {"address": 30, "write": {"idempotent": True}}}},
+        ),
+    )
+    rig.mqtt.result(
+        rig.mqtt.command("oven", point="speed", value=150), "unknown", lambda result: result["final"]
+    )
+    assert 2 <= len(device.writes) <= 4

@@ -41,11 +41,12 @@ def ends(rig, transport):
     return theirs, {transport: ours}
 
 
-def exercise(rig, servers, lines):
+def exercise(rig, servers, lines, executable=None):
     wait_for(lambda: all("ready" in server.log for server in servers), 60, lambda: [s.log for s in servers])
     points = EVERY_FUNCTION | {"absent": {"address": 900, "poll": "never", "write": True}}
     run(
         rig,
+        executable,
         **{
             name: (line, {"poll": "200ms", "timeout": "5s", "points": points}) for name, line in lines.items()
         },
@@ -62,7 +63,7 @@ def exercise(rig, servers, lines):
     for_each(lines, check)
 
 
-def test_pymodbus_is_read_and_written_in_each_framing(rig):
+def test_pymodbus_is_read_and_written_in_each_framing(rig, executable):
     protocols = {"socket": "modbus-tcp", "rtu": "modbus-rtu", "ascii": "modbus-ascii"}
     servers, lines = [], {}
     for name in ("tcp-socket", "udp-socket", "tcp-rtu", "serial-rtu", "serial-ascii"):
@@ -70,7 +71,7 @@ def test_pymodbus_is_read_and_written_in_each_framing(rig):
         where, line = ends(rig, transport)
         servers.append(rig.process(sys.executable, HERE / "pymodbus_server.py", transport, framer, where))
         lines[name] = line | {"protocol": protocols[framer]}
-    exercise(rig, servers, lines)
+    exercise(rig, servers, lines, executable)
 
 
 def test_libmodbus_is_read_and_written_over_tcp_and_rtu(rig):

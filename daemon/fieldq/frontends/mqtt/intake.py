@@ -24,6 +24,11 @@ _OWN_LEAVES = ("command", "set", "read", "resolve", "status", "values", "metrics
 Answer = Callable[[Payload], None]
 
 
+def _answer_decision(answer: Answer, result: Payload) -> None:
+    """A refused decision bears the command's key, and must not pass for a refusal of the command."""
+    answer(result | {"request": "resolve"} if result["state"] == "rejected" else result)
+
+
 class Intake:
     def __init__(self, gateway: Gateway, answer: Callable[[str, Route | None, Payload], None]) -> None:
         self._gateway = gateway
@@ -36,6 +41,8 @@ class Intake:
         payload, route = bytes(message.payload), self._route(message)
         # An answer's topic can be longer than its request's, and MQTT has a limit.
         answer = partial(self._answer, device[:_MAX_ROUTE_BYTES], route)
+        if leaf == "resolve":
+            answer = partial(_answer_decision, answer)
         refusal = None
         if message.retain:
             if not payload:

@@ -1,3 +1,5 @@
+"""fieldq as users install it."""
+
 import subprocess
 import sys
 import sysconfig
@@ -6,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import require
+from tests.harness.process import require
 
 ROOT = Path(__file__).parents[2]
 
