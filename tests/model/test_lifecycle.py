@@ -342,9 +342,15 @@ def test_a_repeated_key_on_an_action_is_logged_and_does_not_run(world, caplog):
 
 
 def test_a_device_has_room_for_sixteen_critical_actions(world):
-    stops = [world.command("oven", action="slow_down") for _ in range(17)]
+    stops = [world.command("oven", action="purge") for _ in range(17)]
     world.run(1)
     assert [stop.rejected for stop in stops] == [False] * 16 + [True]
+
+
+def test_the_oldest_copy_of_an_idempotent_critical_action_gives_way_to_a_seventeenth(world):
+    stops = [world.command("oven", action="slow_down") for _ in range(17)]
+    world.run(1)
+    assert [last(stop) for stop in stops] == [("cancelled",)] + [("confirmed",)] * 16
 
 
 def test_on_a_line_a_first_try_goes_before_a_resend(world):
@@ -403,4 +409,4 @@ def test_a_stream_of_setpoints_moves_the_machine_on_a_slow_disk(world):
     stream = [send(world, "speed", kind=Kind.SETPOINT, then=0.02) for _ in range(100)]
     assert sum(bool(sent.tries) for sent in stream) >= 5
     world.run(1)
-    assert last(stream[-1]) == ("confirmed",)
+    assert last([sent for sent in stream if not sent.rejected][-1]) == ("confirmed",)
