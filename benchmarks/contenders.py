@@ -171,7 +171,7 @@ class Mqmgateway(Contender):
                 command = {"name": "set", "register": f"{at}.{TARGET + 1}", "register_type": "holding"}
                 state = [{"name": f"r{a}", "register": f"{at}.{a + 1}"} for a in work.addresses]
                 objects.append({"topic": f"mqm/{name}", "commands": [command], "state": state})
-        refresh = "60min" if work.interval_s is None else f"{max(round(work.interval_s * 1000), 1)}ms"
+        refresh = "60min" if work.interval_s is None else f"{round(work.interval_s * 1000)}ms"
         broker = {"host": "127.0.0.1", "port": self.rig.broker.port}
         mqtt = {"client_id": "mqm", "refresh": refresh, "publish_mode": "every_poll", "broker": broker}
         config = {"modbus": {"networks": networks}, "mqtt": mqtt | {"objects": objects}}

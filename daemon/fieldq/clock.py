@@ -10,6 +10,7 @@ from pathlib import Path
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _TIME_ERROR = 5
+_LIBC = ctypes.CDLL(None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,5 +52,5 @@ class _Timex(ctypes.Structure):
 def wall_clock_trust() -> tuple[bool, float | None]:
     """Whether the kernel holds the wall clock to be synchronized, and its worst error in ms if so."""
     timex = _Timex()
-    synced = ctypes.CDLL(None).adjtimex(ctypes.byref(timex)) not in (-1, _TIME_ERROR)
+    synced = _LIBC.adjtimex(ctypes.byref(timex)) not in (-1, _TIME_ERROR)
     return synced, timex.maxerror_us / 1000 if synced else None

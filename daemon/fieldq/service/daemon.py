@@ -31,6 +31,7 @@ EXIT_DEADLINE_S = 45.0
 """For the whole stop, whatever hangs."""
 _LAST_THREADS_S = 1.0
 _STOPPING = "The daemon is stopping."
+_SETTLED_AFTER_S = 15.0
 _RETRY_FRONTENDS_S = 5.0
 _READY_PATIENCE_S = 5.0
 # Name lookups and ports that hang each take one, and the broker's connection and reloads need theirs.
@@ -45,7 +46,7 @@ def run(config: Path) -> None:
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         # A thread that loads a config must give the loop its turn sooner than after the default 5 ms.
-        sys.setswitchinterval(0.001)
+        sys.setswitchinterval(0.0002)
         runner.get_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         runner.run(_serve(config, plant))
         # A thread may hang in a name lookup, a port or the disk. Neither the loop, whose timers would
@@ -88,10 +89,10 @@ class Daemon:
             await control.start()
         except OSError as error:
             log.error("the control socket cannot be made, so the CLI cannot reach this daemon: %s", error)
-        # What exists by now lasts, and need not be looked at in every collection.
+        # What exists by now, and once the first polls have run, lasts. It need not be looked at in every collection.
         gc.collect()
         gc.freeze()
-        gc.set_threshold(3000)
+        loop.call_later(_SETTLED_AFTER_S, gc.freeze)
         gateway.start()
         log.info("gateway %s is ready: %s", gateway.plant.gateway, self._summary())
         notify("READY=1", f"STATUS={self._summary()}", patience_s=_READY_PATIENCE_S)
