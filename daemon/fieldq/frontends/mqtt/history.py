@@ -23,6 +23,8 @@ from fieldq.throttle import QuietLog
 
 log = logging.getLogger("fieldq.mqtt")
 
+# Not the whole of `storage.max_size`, which on a small card would leave the buffer nothing.
+_STORE_HEADROOM_BYTES = 256 * 2**20
 _WRITE_AFTER_S = 5.0
 _WRITE_AT_BYTES = 256 * 2**10
 _MAX_TAIL_BYTES = 4 * 2**20
@@ -160,7 +162,9 @@ class History:
 
     def _writing(self) -> Callable[[], None]:
         lines, self._tail, self._tail_bytes = list(self._tail), deque(), 0
-        return partial(self._spool.append, lines, self._gateway.plant.storage.max_bytes)
+        store = self._gateway.journal.store.database
+        room_bytes = min(store.max_bytes, store.used_bytes + _STORE_HEADROOM_BYTES)
+        return partial(self._spool.append, lines, room_bytes)
 
     def _use_disk(self, work: Callable[[], list[bytes] | None]) -> asyncio.Future[list[bytes] | None]:
         self._hung_at = self._loop.time() + HUNG_AFTER_S
