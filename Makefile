@@ -7,7 +7,7 @@ demo: .venv/.demo
 	$(BIN)/fieldq demo $(if $(DURATION),--duration $(DURATION)) $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

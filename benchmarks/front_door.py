@@ -3,6 +3,8 @@
 import selectors
 import socket
 import time
+from collections import defaultdict
+from statistics import median
 
 from benchmarks.contenders import Fieldq, Work
 from benchmarks.measure import cpu_s, show
@@ -12,6 +14,7 @@ from tests.harness.process import accepts, find_program
 
 REQUEST = tcp_frame(1, 1, bytes.fromhex("03 0000 000A"))
 REPLY_BYTES = 29
+ROUNDS = 15
 
 
 def front_door(contenders, scale):
@@ -20,18 +23,21 @@ def front_door(contenders, scale):
     if len(contenders) > 1 and find_program("modbus-proxy"):
         starters["modbus-proxy"] = _modbus_proxy
     rows = []
-    for name, start in starters.items():
-        row = {"program": name}
-        for clients in (1, 8):
-            with Rig() as rig:
-                address = "127.0.0.1", free_port()
-                process = start(rig, address)
-                wait_for(lambda: accepts(address))  # noqa: B023
-                cpu = cpu_s(process)
-                answered = _hammer(address, clients, 10 * scale)
-                row[f"{clients} at once: requests/s"] = answered / (10 * scale)
-                row[f"{clients} at once: CPU µs each"] = 1e6 * (cpu_s(process) - cpu) / answered
-        rows.append(row)
+    for clients in (1, 8):
+        with Rig() as rig:
+            addresses = {name: ("127.0.0.1", free_port()) for name in starters}
+            processes = {name: start(rig, addresses[name]) for name, start in starters.items()}
+            wait_for(lambda: all(map(accepts, addresses.values())))  # noqa: B023
+            rates, costs = defaultdict(list), defaultdict(list)
+            # In turns, so that a change in the machine's speed meets all alike.
+            for name in [*starters] * ROUNDS:
+                cpu = cpu_s(processes[name])
+                answered = _hammer(addresses[name], clients, scale)
+                rates[name].append(answered / scale)
+                costs[name].append(1e6 * (cpu_s(processes[name]) - cpu) / answered)
+        for name in starters:
+            row = {"clients": clients, "program": name, "requests/s": median(rates[name])}
+            rows.append(row | {"CPU µs each": median(costs[name])})
     show("Front door, TCP to TCP", rows)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from fieldq.errors import Error
 from fieldq.lines.station import Station
-from fieldq.plant import Point, Priority
+from fieldq.plant import NEVER, Point, Priority
 from fieldq.protocols.messages import BUSY, BUSY_DELAY_S, Block, Fault, Reply, Request, Values
 from fieldq.scheduling.jobs import Transaction
 from fieldq.scheduling.planner import Span
@@ -44,6 +44,7 @@ class Reading(ABC):
     priority = Priority.NORMAL
     rank: int
     keeps_its_place: bool
+    expires_at = NEVER
 
     def __init__(self, station: Station) -> None:
         self.station = station
@@ -94,6 +95,14 @@ class Reading(ABC):
 
     def late(self, transaction: Transaction, reply: Reply) -> None:  # noqa: B027
         """An old value never gets a new time."""
+
+    def expire(self) -> None:
+        """Ends it, unless its last request is on the wire."""
+        self.expires_at = 0.0
+        if self.waiting and self.waiting.dequeue is None:
+            self.abandon(
+                self.waiting, "expired", Error.TIMEOUT, "Its time to live ended before its turn came."
+            )
 
     def abandon(self, transaction: Transaction, state: str, error: Error, detail: str) -> None:
         """Ends it while it waits in the queue."""

@@ -76,8 +76,6 @@ class Read(Reading):
         self._ask = ask
         self._answer = answer
         self._timings: dict[str, float] = {}
-        self._expires_at = NEVER
-        self._expiry: asyncio.TimerHandle | None = None
         self.blocks = [Planned(known.request, known.block, known.span) for known in self._plan()]
         for planned in self.blocks if station.silent_reads else ():
             planned.silences = int(planned.request.frame in station.silent_reads)
@@ -88,32 +86,20 @@ class Read(Reading):
         station.meter.arrived += 1
         station.meter.accepted += 1
         ttl_s = station.device.queue.read_ttl_s if self._ask.ttl_s is None else self._ask.ttl_s
-        self._expires_at = now + ttl_s
+        self.expires_at = now + ttl_s
+        station.expiry.set(self.expires_at)
         self.begin(now)
-        self._await_expiry()
         if station.health.presence is Presence.OFFLINE:
             station.flush(Error.DEVICE_OFFLINE, f"The device is offline. {station.health.detail}")
-
-    def expire(self) -> None:
-        """Ends it, unless its last request is on the wire."""
-        self._expires_at = 0.0
-        if self.waiting and self.waiting.dequeue is None:
-            self.abandon(
-                self.waiting, "expired", Error.TIMEOUT, "Its time to live ended before its turn came."
-            )
 
     def done(self, transaction: Transaction, reply: Reply) -> None:
         if self.station.silent_reads or isinstance(reply, Fault):
             self._note_silence(self.blocks[self._position], reply)
         super().done(transaction, reply)
-        if self.waiting and self.station.now() >= self._expires_at:
-            self.expire()
-        self._await_expiry()
-
-    def _await_expiry(self) -> None:
-        """Most reads go straight to the wire, and need no timer."""
-        if self.waiting and self.waiting.dequeue is None and not self._expiry and self._expires_at != NEVER:
-            self._expiry = self.station.context.loop.call_at(self._expires_at, self.expire)
+        if self.waiting:
+            self.station.expiry.set(self.expires_at)
+            if self.station.now() >= self.expires_at:
+                self.expire()
 
     def _plan(self) -> list[Planned]:
         """Senders ask for the same few things again and again, and planning costs more than reading."""
@@ -196,8 +182,6 @@ class Read(Reading):
         add_stages(self._timings, self.station.stages_ms(transaction))
 
     def _ended(self, last: Transaction, state: str, error: Error | None, detail: str | None) -> None:
-        if self._expiry:
-            self._expiry.cancel()
         if self._ask.terse and error is None:
             self._answer({"state": state, "values": self.values})
         else:

@@ -70,6 +70,7 @@ class Station:
         self.recent_plans: dict[object, list[Planned]] = {}
         self.came_back: list[Callable[[], None]] = []
         self._alarm = Alarm(context.loop, self._wake_now)
+        self.expiry = Alarm(context.loop, self._expire_reads)
         self._char_s = worker.line.char_s
         self._prober: Prober | None = None
         self._probing = False
@@ -217,6 +218,7 @@ class Station:
     def retire(self) -> None:
         self.paused = True
         self._alarm.cancel()
+        self.expiry.cancel()
         self.worker.arbiter.waiting.pop(self, None)
 
     # Probes
@@ -314,6 +316,14 @@ class Station:
             for callback in self.came_back:
                 callback()
         self.context.sink.presence_changed(self.device.name)
+
+    def _expire_reads(self) -> None:
+        for transaction in list(self.queue):
+            reading = cast("Reading", transaction.job)
+            if self.now() >= reading.expires_at:
+                reading.expire()
+            else:
+                self.expiry.set(reading.expires_at)
 
     def _others_s(self, now: float) -> float:
         worker = self.worker

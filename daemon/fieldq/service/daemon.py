@@ -89,7 +89,7 @@ class Daemon:
             await control.start()
         except OSError as error:
             log.error("the control socket cannot be made, so the CLI cannot reach this daemon: %s", error)
-        # What exists by now, and once the first polls have run, lasts. It need not be looked at in every collection.
+        # What exists now, and after the first polls, lasts: no collection need look at it again.
         gc.collect()
         gc.freeze()
         loop.call_later(_SETTLED_AFTER_S, gc.freeze)
