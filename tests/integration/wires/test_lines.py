@@ -138,6 +138,7 @@ def test_a_dead_unit_of_eight_takes_next_to_no_line_time_and_is_picked_up_again(
     keys = [rig.mqtt.command("u1", point="dose", value=n) for n in range(5)]
     rig.mqtt.status("u8", "offline")
     rig.mqtt.clear()
+    rig.mqtt.payload("u8", "trace", lambda record: record["send"])
     wait_for_more(lambda: units[0].received_count, 12)
     probes = [record for record in rig.mqtt.payloads("u8", "trace") if record["send"]]
     assert {record["kind"] for record in probes} == {"probe"}
