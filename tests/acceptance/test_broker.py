@@ -176,6 +176,9 @@ def test_a_second_daemon_with_the_same_state_directory_is_refused(rig):
 
 @pytest.mark.parametrize("mqtt", [{}, {"client_id": "cloned-card"}])
 def test_a_second_daemon_with_the_same_gateway_name_is_named_in_both_logs(rig, mqtt):
+    if mqtt:
+        # The embedded broker lets two clients share an id.
+        rig.start_broker(embedded=False)
     for _ in range(2):
         rig.run(devices={}, metrics={"interval": "250ms"}, mqtt=mqtt, wait="socket")
     for daemon in rig.daemons:

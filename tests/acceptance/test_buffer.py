@@ -13,6 +13,8 @@ WIDE = {f"a_register_with_a_long_name_{n}": {"address": n} for n in range(1, 20)
 
 def begin_outage(rig, size="10MiB", **options):
     """Returns the device, and the last level that may have been sent to the broker."""
+    # The tests tell history from live values by their QoS, which the embedded broker does not keep.
+    rig.start_broker(embedded=False)
     entry = {"poll": "5ms", "timeout": "10s", "points": POINTS | WIDE}
     oven = run_oven(rig, counting_device(log=1000), entry, mqtt={"buffer": size}, **options)
     levels_once_live(rig)
