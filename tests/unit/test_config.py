@@ -251,6 +251,7 @@ MISTAKES = [
     ("gateway: a\n---\ngateway: b", "second document"),
     ("lines:\n\tbus: {}", "spaces, not tabs"),
     ("lines:\n  bus:\xa0{}\n  b: {}", "no-break space"),
+    ("mqtt:\n  url:\xa0mqtt://box", "no-break space"),
     ("gateway: caf\xe9 x".encode("cp1252"), "save the file as UTF-8"),
     ("metrics:\n\xa0\xa0window: 1s", "pasted from a web page"),
     ("gateway: \u201ca\u201d", "curly quotes"),

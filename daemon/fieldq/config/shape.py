@@ -97,6 +97,8 @@ def _report(spec: Any, node: Node, error: ErrorDetails) -> None:
         case "missing":
             about = _keys_at(spec, tuple(path[:-1]))[str(path[-1])]["description"]
             node.fail(f"is missing; add it ({about[0].lower()}{about[1:].rstrip('.')})")
+        case "dict_type" if isinstance(node.value, str) and "\N{NO-BREAK SPACE}" in node.value:
+            node.fail("holds a no-break space, as pasted from a web page; retype the spaces")
         case "dict_type":
             keys = ", ".join(list(_keys_at(spec, tuple(path)))[:4])
             node.fail(f'write "key: value" pairs here{f", with keys such as {keys}" if keys else ""}')

@@ -58,7 +58,6 @@ class Station:
         self.now = context.clock.now
         self.driver = driver_for(device, worker.line)
         self.planner = Planner(device, worker.line, hold_limit_s)
-        self.hold_limit_s = hold_limit_s
         self.meter = DeviceMeter(device, worker.line, metrics, context.stalls, self.now())
         self.queue = DeviceQueue()
         self.health = Health(device.timeout_s, any(p.poll_s != NEVER for p in device.points.values()))
