@@ -1,5 +1,6 @@
 """The error names that go out in results, and the exception that carries one."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 
@@ -43,3 +44,8 @@ def suggest(word: str, choices: list[str]) -> str:
     # A sender chooses the word, and comparing it with a long list would hold up the loop.
     close = get_close_matches(word[:64], choices[:200], n=1)
     return f'; did you mean "{close[0]}"?' if close else ""
+
+
+def not_found(lack: str, name: str, known: Iterable[str]) -> Refusal:
+    """Refuses a name that a sender gave. `lack` is the sentence up to it: `No line is named`."""
+    return Refusal(Error.INVALID, f'{lack} "{name[:64]}"{suggest(name, list(known)) or "."}')

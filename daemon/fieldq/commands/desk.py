@@ -18,7 +18,7 @@ from fieldq.commands.orders import Kind, Order, writes_of
 from fieldq.commands.rounds import Admit
 from fieldq.commands.run import Run
 from fieldq.commands.superseding import make_room_for_critical
-from fieldq.errors import Error, Refusal, suggest
+from fieldq.errors import Error, Refusal, not_found
 from fieldq.plant import Priority
 from fieldq.scheduling.queue import queue_full
 from fieldq.throttle import QuietLog
@@ -99,8 +99,7 @@ class Desk:
             raise order.refusal
         lane = self.lanes.get(order.device)
         if lane is None or not lane.attached:
-            hint = suggest(order.device, list(self.lanes))
-            raise Refusal(Error.INVALID, f'No device is named "{order.device[:64]}"{hint or "."}')
+            raise not_found("No device is named", order.device, self.lanes)
         device = lane.host.device
         writes = writes_of(order, device, lane.host.driver)
         priority = Priority.NORMAL if order.priority is None else order.priority

@@ -6,7 +6,7 @@ import uuid
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from fieldq.errors import Error, Refusal, suggest
+from fieldq.errors import Error, Refusal, not_found
 from fieldq.plant import Action, Device, Priority
 from fieldq.protocols.messages import Driver, Write
 from fieldq.protocols.passthrough import check_write
@@ -75,16 +75,14 @@ class Order:
 
 def find_action(device: Device, name: str) -> Action:
     if name not in device.actions:
-        hint = suggest(name, list(device.actions))
-        raise Refusal(Error.INVALID, f'"{device.name}" has no action "{name[:64]}"{hint or "."}')
+        raise not_found(f'"{device.name}" has no action', name, device.actions)
     return device.actions[name]
 
 
 def encode(device: Device, driver: Driver, name: str, value: object) -> Write:
     point = device.points.get(name)
     if point is None:
-        hint = suggest(name, list(device.points))
-        raise Refusal(Error.INVALID, f'"{device.name}" has no point "{name[:64]}"{hint or "."}')
+        raise not_found(f'"{device.name}" has no point', name, device.points)
     if point.write is None:
         raise Refusal(Error.NOT_WRITABLE, f'"{name}" is read-only: its config has no `write`.')
     return driver.encode(point, value)

@@ -11,11 +11,10 @@ from fieldq.commands.lifecycle import Mark, State, at_end
 from fieldq.commands.procedure import Procedure, Step, Steps, cause_of
 from fieldq.protocols.messages import Fault, Reply
 from fieldq.scheduling.jobs import Transaction
+from fieldq.timing.records import add_stages
 
 if TYPE_CHECKING:
     from fieldq.commands.lane import Lane
-
-__all__ = ["Run", "Stop"]
 
 # A stop is resent for as long as its ttl lasts, which may be for ever.
 _MAX_RESENDS_NOTED = 10
@@ -129,9 +128,7 @@ class Run:
     def done(self, transaction: Transaction, reply: Reply) -> None:
         self.on_wire = False
         transaction.complete = transaction.parse_done
-        timings = self.command.timings_ms
-        for stage, ms in self._lane.host.stages_ms(transaction).items():
-            timings[stage] = round(timings.get(stage, 0.0) + ms, 3)
+        add_stages(self.command.timings_ms, self._lane.host.stages_ms(transaction))
         self._answered = transaction
         try:
             if self._steps and transaction is self.transaction:

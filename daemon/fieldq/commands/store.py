@@ -17,8 +17,6 @@ from fieldq.commands.rounds import Change, Operation, Query, Round
 from fieldq.errors import Error, Refusal
 from fieldq.timing.window import Series
 
-__all__ = ["Change", "Runner", "Store", "WriterThread"]
-
 log = logging.getLogger("fieldq.store")
 
 HUNG_AFTER_S = 3.0

@@ -14,8 +14,9 @@ from fieldq.commands.desk import WITHDRAWN, Desk
 from fieldq.commands.journal import Journal
 from fieldq.commands.orders import Decision, Order
 from fieldq.commands.recovery import recover
-from fieldq.commands.store import Change, Runner, Store, WriterThread
-from fieldq.errors import Error, Refusal, suggest
+from fieldq.commands.rounds import Change
+from fieldq.commands.store import Runner, Store, WriterThread
+from fieldq.errors import Error, Refusal, not_found
 from fieldq.gateway.floor import Floor, difference
 from fieldq.gateway.hub import Hub, Listener, Payload
 from fieldq.gateway.monitor import TICK_S, Monitor
@@ -312,9 +313,7 @@ class Gateway:
     def _check_name(self, kind: str, name: str) -> None:
         known: dict[str, Any] = self._floor.workers if kind == "line" else self._floor.stations
         if name not in known:
-            raise Refusal(
-                Error.INVALID, f'No {kind} is named "{name[:64]}"{suggest(name, list(known)) or "."}'
-            )
+            raise not_found(f"No {kind} is named", name, known)
 
     def _refused(self, order: Order, refusal: Refusal) -> bool:
         return self._count_refusal("command", order.effective_key, order.device, refusal)

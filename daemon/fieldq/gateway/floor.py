@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from fieldq.commands.command import Stop
 from fieldq.commands.desk import Desk
 from fieldq.commands.lifecycle import State
 from fieldq.commands.recovery import revalidate
-from fieldq.commands.run import Stop
 from fieldq.errors import Error, Refusal
 from fieldq.lines.context import Context
 from fieldq.lines.polls import Poll, PollClock, polls_of

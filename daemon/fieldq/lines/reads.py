@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fieldq.clock import rfc3339
-from fieldq.errors import Error, Refusal, suggest
+from fieldq.errors import Error, Refusal, not_found
 from fieldq.lines.context import Context
 from fieldq.lines.readings import Planned, Reading, plan
 from fieldq.lines.station import Station
@@ -137,8 +137,7 @@ class Read(Reading):
         device = self.station.device
         point = device.points.get(name)
         if point is None:
-            hint = suggest(name, list(device.points))
-            raise Refusal(Error.INVALID, f'"{device.name}" has no point "{name[:64]}"{hint or "."}')
+            raise not_found(f'"{device.name}" has no point', name, device.points)
         if not self._readable(point):
             raise Refusal(Error.INVALID, f'"{name}" cannot be read.')
         return point
